@@ -1,0 +1,1 @@
+"""Text or a function -> a SymPy expression -> derivatives, breakpoints and array code."""
