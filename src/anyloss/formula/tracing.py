@@ -1,0 +1,171 @@
+"""A Python function -> a SymPy expression, by calling it with values that record what is done."""
+
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from anyloss.formula import operations as op
+from anyloss.formula.functions import ALIASES
+from anyloss.formula.operations import Expr
+from anyloss.formula.reading import call, real
+
+MAX_BRANCHES = 64
+MAX_OPERATIONS = 5000
+
+_UFUNCS: dict[str, Callable[..., Expr]] = {
+    "add": op.add,
+    "subtract": lambda a, b: op.add(a, -b),
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "reciprocal": lambda u: 1 / u,
+    "float_power": op.power,
+    "logaddexp": lambda a, b: a + op.Softplus(b - a),
+    **dict.fromkeys(["logical_and", "bitwise_and"], op.both),
+    **dict.fromkeys(["logical_or", "bitwise_or"], op.either),
+    **dict.fromkeys(["logical_not", "invert"], op.negation),
+    **op.COMPARISONS,
+}
+
+
+class Untraceable(TypeError):
+    """The function does something that no formula can."""
+
+
+class Total(op.Operation):
+    """A mean or a sum over the rows."""
+
+
+class _Call:
+    """One call of the function: the answers given to its `if` statements, and the work done."""
+
+    def __init__(self, planned: list[bool]) -> None:
+        self.planned = planned
+        self.answers: dict[Expr, bool] = {}
+        self.operations = 0
+
+    def answer(self, condition: Expr) -> bool:
+        if condition not in self.answers:
+            asked = len(self.answers)
+            if asked >= MAX_BRANCHES:
+                raise Untraceable("it has too many branches")
+            self.answers[condition] = self.planned[asked] if asked < len(self.planned) else True
+        return self.answers[condition]
+
+
+class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for a number, or for one row's value of an array."""
+
+    def __init__(self, expression: Expr, during: _Call) -> None:
+        self.expression = expression
+        self.during = during
+
+    def _apply(self, name: str, *operands: Any) -> "Traced":
+        self.during.operations += 1
+        if self.during.operations > MAX_OPERATIONS:
+            raise Untraceable("it does too much work")
+        arguments = [_expression(operand) for operand in operands]
+        name = ALIASES.get(name, name)
+        if name in _UFUNCS:
+            return Traced(_UFUNCS[name](*arguments), self.during)
+        if name in op.FUNCTIONS:
+            return Traced(call(name, arguments), self.during)
+        raise Untraceable(f"it uses {name}, which formulas do not have")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__":
+            raise Untraceable(f"it uses {ufunc.__name__}.{method}")
+        if any(np.ndim(item) for item in inputs if not isinstance(item, Traced)):
+            each = np.frompyfunc(lambda *items: self._apply(ufunc.__name__, *items), ufunc.nin, 1)
+            return each(*(np.asarray(item, dtype=object) for item in inputs))
+        return self._apply(ufunc.__name__, *inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if options:
+            raise Untraceable(f"it passes named arguments to {function.__name__}")
+        if function in (np.mean, np.sum, np.average) and len(args) == 1:
+            return self.mean()
+        if function is np.clip:
+            return self._clip(*args)
+        return self._apply(function.__name__, *args)
+
+    def _clip(self, value: Any, low: Any, high: Any) -> Any:
+        if low is None or high is None:
+            return np.minimum(value, high) if low is None else np.maximum(value, low)
+        return self._apply("clip", value, low, high)
+
+    def mean(self) -> "Traced":
+        return Traced(Total(self.expression), self.during)
+
+    sum = mean
+
+    def __getattr__(self, name: str) -> Callable[..., "Traced"]:
+        # NumPy applies np.exp to an array of objects by calling each one's method `exp`.
+        if ALIASES.get(name, name) not in op.FUNCTIONS:
+            raise AttributeError(name)
+        return lambda *others: self._apply(name, self, *others)
+
+    def __bool__(self) -> bool:
+        return self.during.answer(op.truth(self.expression))
+
+    def __float__(self) -> float:
+        raise Untraceable("it needs a plain number, as `math` functions do (use NumPy's)")
+
+
+def trace(function: Callable[..., Any], *arguments: Expr | list[Expr]) -> Expr:
+    """What `function` computes from symbols, or from lists of symbols passed as arrays.
+
+    The function is called once for each way through its `if` statements.
+
+    >>> trace(lambda r: r**2 if r > 0 else -3 * r, op.symbol("r"))
+    Where(Above(r, 0), r**2, -3*r)
+    """
+    calls = 0
+
+    def explore(planned: list[bool]) -> Expr:
+        nonlocal calls
+        if (calls := calls + 1) > MAX_BRANCHES:
+            raise Untraceable("it has too many branches")
+        during = _Call(planned)
+        result = _expression(function(*(_stand_in(item, during) for item in arguments)))
+        answers = list(during.answers.values())
+        for asked, condition in reversed(list(enumerate(during.answers))[len(planned) :]):
+            result = op.Where(condition, result, explore([*answers[:asked], False]))
+        return result
+
+    try:
+        return _without_total(real(explore([]), "traced from the function"))
+    except Untraceable:
+        raise
+    except Exception as error:
+        raise Untraceable(f"it raised {type(error).__name__}: {error}") from error
+
+
+def _stand_in(argument: Expr | list[Expr], during: _Call) -> Any:
+    if isinstance(argument, list):
+        return np.array([Traced(item, during) for item in argument], dtype=object)
+    return Traced(argument, during)
+
+
+def _expression(value: Any) -> Expr:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, Traced):
+        return value.expression
+    if isinstance(value, numbers.Real | np.bool_):
+        return op.number(float(value))
+    raise Untraceable(f"it uses a {type(value).__name__} where one number is needed")
+
+
+def _without_total(expression: Expr) -> Expr:
+    """A loss may be written as its mean over the rows, but nothing may be done to that mean."""
+    for term in sp.Add.make_args(expression) if expression.has(Total) else ():
+        total = term.as_coeff_Mul()[1]
+        if total != 1 and (not isinstance(total, Total) or total.args[0].has(Total)):
+            raise Untraceable("it combines rows, and a loss is the cost of one row")
+    return expression.replace(Total, lambda inner: inner)
