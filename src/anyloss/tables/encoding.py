@@ -81,6 +81,10 @@ class Encoding:
             names += map(" * ".join, itertools.product(*choices))
         return tuple(names)
 
+    @property
+    def is_sparse(self) -> bool:
+        return len(self.names) >= max(_SPARSE_FROM, 8 * len(self.features))
+
     @cached_property
     def categories(self) -> dict[str, Factor]:
         products = () if self.is_plain else self._products
@@ -114,7 +118,7 @@ class Encoding:
         }
         width = len(self.names)
         entries = self._entries(columns, codes)
-        if width >= max(_SPARSE_FROM, 8 * len(self._terms)):
+        if self.is_sparse:
             return _sparse(entries, n, width), codes
         matrix = np.zeros((n, width), order="F")
         for rows, places, values in entries:

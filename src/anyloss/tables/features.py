@@ -64,7 +64,7 @@ class Factor:
         with np.errstate(all="ignore"):
             result = _evaluate(self.tree, CONSTANTS | numbers)
         # A comparison would turn a missing value into a plain "no".
-        gaps = reduce(np.logical_or, map(np.isnan, numbers.values()), np.False_)
+        gaps = np.any([np.isnan(column) for column in numbers.values()], axis=0)
         return np.where(gaps, np.nan, result)
 
 
@@ -102,6 +102,11 @@ class Feature:
         trees = (_inside_category(tree) for tree in _multiplied(self.tree))
         formulas = (tree for tree in trees if not isinstance(tree, ast.Name))
         return {name for tree in formulas for name in names_in(tree)} & set(self.inputs)
+
+    def as_categories(self) -> set[str]:
+        """The columns that stand alone inside `category()`."""
+        calls = (tree for tree in _multiplied(self.tree) if isinstance(tree, ast.Call))
+        return {tree.id for tree in map(_inside_category, calls) if isinstance(tree, ast.Name)}
 
     def factors(self, meanings: Mapping[str, Meaning]) -> tuple[Factor, ...]:
         """The feature as a product. It is taken apart only if a category is among its factors."""

@@ -1,0 +1,57 @@
+"""What every kind of file is read as: a layout, and batches of rows."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from anyloss.tables.layout import Layout
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows of a file, with the numbers that a spreadsheet would show beside them."""
+
+    frame: pl.DataFrame
+    numbers: np.ndarray
+    file: str = ""  # given when the table is in several files
+
+    def where(self, index: int) -> str:
+        return f"row {self.numbers[index]}" + (f" of {self.file}" if self.file else "")
+
+    def take(self, keep: np.ndarray) -> "Batch":
+        return replace(self, frame=self.frame.filter(keep), numbers=self.numbers[keep])
+
+    def empty_rows(self) -> np.ndarray:
+        empty = np.ones(self.frame.height, bool)
+        for cells in self.frame:
+            blank = cells.is_null()
+            if cells.dtype == pl.String:
+                blank |= cells.str.strip_chars() == ""
+            empty &= blank.to_numpy()
+            if not empty.any():
+                break
+        return empty
+
+    @property
+    def size(self) -> int:
+        # A cell of text takes 16 bytes besides its characters, which Polars does not count.
+        texts = sum(dtype == pl.String for dtype in self.frame.dtypes)
+        return int(self.frame.estimated_size()) + (16 * texts + 8) * self.frame.height
+
+
+class Part(Protocol):
+    """One file of a table. `separator` is None unless the file is text."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def separator(self) -> str | None: ...
+
+    def batches(self, plain: Collection[str]) -> Iterator[Batch]:
+        """The rows in order. Columns in `plain`, which may change between batches, have held
+        nothing but plain numbers so far, and may be parsed as such in place of text."""
+        ...

@@ -1,0 +1,64 @@
+"""Parts of a table that are not data: a last row of totals, and a column that counts the rows."""
+
+import math
+import re
+
+import numpy as np
+
+from anyloss.tables.columns import NUMBER, Meaning, loose
+from anyloss.tables.conversion import read_values
+from anyloss.tables.scan import Scan
+from anyloss.tables.survey import take_in
+
+_INDEX = re.compile(
+    r"(?i:(.*[ _.])?id|index|idx|row[ _.]?(names?|id|num|number|no)?|no\.?|#"
+    r"|unnamed: \d+|\.\.\.1|__index_level_\d+__|__null_dask_index__)|.*[a-z]I[dD]"
+)
+_TOTAL = re.compile(r"\b(total[es]?|totaal|sum|sums|summe|suma?|gesamt|all|overall)\b")
+
+
+def counts_rows(scan: Scan, name: str) -> bool:
+    """Whether a column with no name, or an index's, numbers the rows, in whichever order."""
+    if name not in scan.layout.unnamed and not _INDEX.fullmatch(name):
+        return False
+    n, total, least, most = 0, 0.0, np.inf, -np.inf
+    for batch in scan.batches:
+        values, _ = read_values(batch.frame[name], NUMBER)
+        if not np.isfinite(values).all() or (values % 1).any():
+            return False
+        n, total = n + len(values), total + values.sum()
+        least, most = values.min(initial=least), values.max(initial=most)
+    return most - least == n - 1 and math.isclose(total, n * (least + most) / 2, rel_tol=1e-14)
+
+
+def drop_totals(scan: Scan) -> None:
+    """Leave out the last row if it holds the sums of the others."""
+    batch = scan.batches[-1]
+    last = batch.frame[-1:]
+    numeric = [name for name in scan.wanted if scan.surveys[name].kind() == "number"]
+    meanings = {name: Meaning("number", scan.decimal(name)) for name in numeric}
+    claimed = np.array([read_values(last[name], meanings[name])[0][0] for name in numeric])
+    sums, terms = -claimed, -np.ones(len(numeric))
+    for earlier in scan.batches:
+        for j, name in enumerate(numeric):
+            values, _ = read_values(earlier.frame[name], meanings[name])
+            with np.errstate(all="ignore"):
+                sums[j] += values.sum() if np.isfinite(values.sum()) else np.nansum(values)
+            terms[j] += np.count_nonzero(values[:1000])
+
+    texts = [loose(cell) for cell in scan.last_row if isinstance(cell, str)]
+    labelled = any(_TOTAL.search(text) for text in texts)
+    with np.errstate(all="ignore"):
+        # Cells are often shown rounded, and then add up only roughly.
+        slack = np.where((sums % 1 == 0) & (not labelled), 0, 1e-3 * np.abs(sums))
+        matches = np.sum((np.abs(claimed - sums) <= slack) & (claimed != 0) & (terms >= 2))
+    present = np.sum(~np.isnan(claimed) & (claimed != 0))
+    # With no label it takes more to rule out chance: 3 is the sum of 1 and 2.
+    convincing = terms.max(initial=0) >= 4 and 2 * matches > present
+    convincing &= matches >= 2 or None in scan.last_row
+    if matches and (labelled or convincing):
+        scan.batches.pop()
+        rest = batch.take(np.arange(batch.frame.height) < batch.frame.height - 1)
+        scan.batches.append(rest, rest.size)
+        take_in(scan.surveys, last, weight=-1)
+        scan.notices.append(f"Left out {batch.where(-1)}, which holds the column totals.")

@@ -1,0 +1,142 @@
+"""Which of a file's columns go into a fit, and as what."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from anyloss.errors import InputError
+from anyloss.tables.bookkeeping import counts_rows
+from anyloss.tables.columns import Kind, Meaning, Names, listed, quoted
+from anyloss.tables.encoding import Encoding
+from anyloss.tables.features import Feature
+from anyloss.tables.layout import Layout
+from anyloss.tables.scan import Scan
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The user's names for the columns. `data` are those that the loss reads for each row."""
+
+    target: str
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    weights: str | None = None
+    data: Sequence[str] = ()
+
+
+class Choice:
+    """The roles, matched to a file's header."""
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+
+    def columns(self, layout: Layout) -> list[str]:
+        """The columns to read."""
+        roles, names = self._roles, Names(layout.names)
+        try:
+            self.target = names.find(roles.target)
+        except InputError as error:
+            why = " The file seems to have no header row." * (layout.header is None)
+            raise InputError(f"{error}{why}") from None
+        self.weights = names.find(roles.weights) if roles.weights else None
+        self.data = {name: _loss_column(name, names) for name in roles.data}
+        self._fixed = [self.target, *filter(None, [self.weights]), *self.data.values()]
+        ignored = {names.find(name) for name in roles.ignore}
+        headed = zip(layout.names, layout.headings, strict=True)
+        ignored |= {name for name, heading in headed if heading in ignored}
+        self._entries = [
+            None if text == "." else Feature.read(text, names) for text in roles.features
+        ]
+        self._named = [feature for feature in self._entries if feature]
+        if any(self.target in feature.inputs for feature in self._named):
+            raise InputError(f'The target "{self.target}" cannot also be in a feature.')
+        self._default = []
+        if None in self._entries or not self._entries:
+            others = ignored | set(self._fixed)
+            self._default = [name for name in layout.names if name not in others]
+        wanted = {*self._fixed, *self._default, *(n for f in self._named for n in f.inputs)}
+        check_unique(layout, wanted)
+        return [name for name in layout.names if name in wanted]
+
+    def settle(self, scan: Scan) -> tuple[Encoding, dict[str, Meaning]]:
+        """The encoding, short of its levels, and the meaning of every column that the fit uses."""
+        named = {name for feature in self._named for name in feature.inputs}
+        alone = {feature.text for feature in self._named}
+        reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in alone}
+        for reason in dict.fromkeys(filter(None, reasons.values())):
+            left = listed([name for name in reasons if reasons[name] == reason])
+            scan.notices.append(f"Left out {left}: {reason}.")
+        names = Names(scan.wanted)
+        kept = [Feature.read(name, names) for name in self._default if not reasons.get(name)]
+        features = [f for entry in self._entries or [None] for f in ([entry] if entry else kept)]
+        if not features:
+            raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
+
+        computed = {name for feature in self._named for name in feature.computed_from()}
+        forced = {name for feature in self._named for name in feature.as_categories()}
+        used = {*self._fixed, *named, *(feature.text for feature in kept)}
+        meanings = {}
+        for name in filter(used.__contains__, scan.wanted):
+            survey = scan.surveys[name]
+            kind: Kind = survey.kind() or "number"
+            if name in self._fixed:
+                self._check_numeric(scan, name, kind)
+            elif kind == "number" and name not in computed and survey.is_codes():
+                kind = "category"
+                scan.notices.append(f'"{name}" is padded with zeros, so it is read as a category.')
+            elif kind == "number" and name in forced and survey.sorts["word"]:
+                kind = "category"
+            if survey.sorts["other"]:
+                raise InputError(f'Column "{name}" holds {_NESTED}.')
+            meanings[name] = scan.meaning(name, kind)
+        return Encoding.draft(meanings, features), meanings
+
+    def advice(self, name: str) -> str:
+        """What to do about a bad cell in a column."""
+        if name in self._fixed or any(name in feature.inputs for feature in self._named):
+            return "Fix the cell, or empty it to leave the row out."
+        word = name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
+        return f"Fix the cell or pass --ignore {word}."
+
+    def _check_numeric(self, scan: Scan, name: str, kind: Kind) -> None:
+        if kind == "category":
+            role = "The target" if name == self.target else "Column"
+            example = scan.surveys[name].examples.get("word")
+            such = f", such as {quoted(example)}" if example else ""
+            raise InputError(f'{role} "{name}" must hold numbers, but it holds text{such}.')
+
+
+_NESTED = "lists or other values that a model cannot use"
+
+
+def _reason_to_leave(scan: Scan, name: str) -> str | None:
+    survey = scan.surveys[name]
+    kind = survey.kind()
+    if kind is None:
+        return _NESTED if survey.sorts["other"] else "empty"
+    if kind == "number" and survey.is_mixed():
+        return "a mixture of numbers and text (name it with --feature to use it)"
+    if kind == "number" and counts_rows(scan, name):
+        return "it only counts the rows (name it with --feature to use it)"
+    if (kind == "category" or survey.is_codes()) and survey.is_mostly_distinct():
+        return "text with too many different values (name it with --feature to use it)"
+    return None
+
+
+def _loss_column(name: str, names: Names) -> str:
+    try:
+        return names.find(name)
+    except InputError as error:
+        raise InputError(f'The loss uses "{name}", which is not r, y or p. {error}') from None
+
+
+def check_unique(layout: Layout, wanted: Iterable[str]) -> None:
+    counts = Counter(layout.headings)
+    headings = dict(zip(layout.names, layout.headings, strict=True))
+    for heading in sorted(headings[name] for name in wanted):
+        if counts[heading] > 1:
+            raise InputError(
+                f'{counts[heading]} columns are named "{heading}". Rename the duplicates, so that '
+                "each can be told apart."
+            )

@@ -1,0 +1,163 @@
+"""Where the table is in a file: what separates its cells, and which row names its columns."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from anyloss.tables.cells import is_gap
+from anyloss.tables.columns import loose
+
+SAMPLE_ROWS = 120
+
+_SEPARATORS = "\t;|, "
+# Near enough to tell data from headings: a number with its signs, a date or a time.
+_VALUE = re.compile(
+    r"[-+−($€£ ]*[.,]?\d+((\.\d*|,\d+|[-/:'T\xa0\u202f]\d+|(?<![,.]\d) \d\d[\d:])*)"
+    r"([eE][-+]?\d+)?\s?[%$€£)Z]?"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column headings as written, or None, and the index of the first row of data."""
+
+    header: tuple[str, ...] | None
+    width: int
+    start: int
+    notices: tuple[str, ...] = ()
+
+    @cached_property
+    def headings(self) -> list[str]:
+        """What each column is called. One with no heading is `column1`, `column2`, and so on."""
+        written = self.header or [""] * self.width
+        return [text.strip() or f"column{at}" for at, text in enumerate(written, 1)]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The headings, with a repeated one numbered to keep the columns apart."""
+        taken = set(self.headings)
+        seen: Counter[str] = Counter()
+        names = []
+        for heading in self.headings:
+            seen[heading] += 1
+            while seen[heading] > 1 and f"{heading} ({seen[heading]})" in taken:
+                seen[heading] += 1
+            names.append(heading if seen[heading] == 1 else f"{heading} ({seen[heading]})")
+        return names
+
+    @cached_property
+    def unnamed(self) -> set[str]:
+        """Columns that the header leaves blank."""
+        written = zip(self.names, self.header or (), strict=False)
+        return {name for name, text in written if not text.strip()}
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Lines as rows of cells. A space stands for any run of spaces and tabs."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator that gives the most even rows, and the most cells that read as values."""
+    lines = [line for line in lines if line.strip()]
+    if not _is_value(lines[0]) and not re.search("[,;\t|]", lines[0]):
+        one_column = all(map(_is_value, lines[1:]))
+        if one_column and not any(line.count(",") > 1 or " " in line.strip() for line in lines[1:]):
+            return "\t"  # any commas are inside the numbers
+    scores = {}
+    for separator in _SEPARATORS:
+        try:
+            rows = list(islice(split(lines, separator), SAMPLE_ROWS))
+        except csv.Error:
+            continue
+        width = _commonest(map(len, rows))
+        even = [row for row in rows if len(row) == width]
+        cells = [cell for row in even for cell in row[:50] if cell]
+        values = sum(map(_is_value, cells)) / max(len(cells), 1)
+        if width > 1 and (values or separator != " "):
+            # Spaces are in most text, so they must win clearly.
+            scores[separator] = len(even) / len(rows) + values - 0.2 * (separator == " ")
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def find_layout(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Layout:
+    """Find the header among the first rows. One that holds an `expected` name is likeliest."""
+    filled = {at: row for at, row in enumerate(rows) if _count_filled(row)}
+    width = _commonest(map(len, filled.values()))
+    values = {at: {j for j, c in enumerate(row) if _is_value(c)} for at, row in filled.items()}
+    later = list(filled)[len(filled) // 2 :]
+    used = Counter(j for at in later for j, cell in enumerate(rows[at]) if cell.strip())
+    hits = Counter(j for at in later for j in values[at])
+    numeric = {j for j in hits if 2 * hits[j] > used[j]}
+    data = next((at for at in filled if 2 * len(values[at] & numeric) > len(numeric)), len(rows))
+
+    wanted = {loose(name) for name in expected}
+    merits = {}
+    for at, row in filled.items():
+        named = wanted & {loose(cell) for cell in _without_comment_mark(row, width)}
+        if at > data:
+            named = {name for name in named if not _is_value(name)}
+        words = _count_filled(row) - len(values[at])
+        full = 2 * _count_filled(row) >= len(used) and (len(row) > 1 or width == 1)
+        # A first row of data may have gaps, marked "NA" or "?", where a header would have names.
+        heads = at < data and not (values[at] & numeric and words <= len(used) / 2)
+        if full and (named or heads):
+            fits = len(_without_comment_mark(row, width)) == width
+            merits[at] = (len(named), fits, words, at if numeric and at < data else -at)
+    if not merits:
+        start = next(at for at, row in filled.items() if at == data or len(row) == width)
+        while start < data < len(rows) and not values.get(start):
+            start += 1
+        return Layout(None, len(rows[start]), start, _skipped(filled, start))
+
+    top = max(merits, key=merits.__getitem__)
+    header = _without_comment_mark(rows[top], width)
+    notices = _skipped(filled, top)
+    below = [row for at, row in filled.items() if at > top]
+    if len(header) == width - 1 and len(below) > 1 and _has_row_names(below):
+        header = ["", *header]
+    start = top + 1
+    if start in filled and start < data and _is_units(rows[start], numeric):
+        start += 1
+        notices += (f"Left out row {start}, which has no numbers and looks like a row of units.",)
+    return Layout(tuple(header), len(header), start, notices)
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 60 and _VALUE.fullmatch(cell.strip()) is not None
+
+
+def _count_filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _without_comment_mark(row: Sequence[str], width: int) -> Sequence[str]:
+    """NumPy and gnuplot write the header as a comment, with the mark in a field of its own."""
+    return row[1:] if row[0] == "#" and len(row) == width + 1 else row
+
+
+def _has_row_names(rows: Sequence[Sequence[str]]) -> bool:
+    """R's write.table numbers the rows, and gives that column no heading."""
+    return all(row[0] == str(number) for number, row in enumerate(rows, 1))
+
+
+def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
+    cells = [cell for j, cell in enumerate(row) if j in numeric]
+    return not any(map(_is_value, cells)) and sum(not is_gap(cell) for cell in cells) >= 2
+
+
+def _skipped(filled: Iterable[int], top: int) -> tuple[str, ...]:
+    if not any(at < top for at in filled):
+        return ()
+    return (f"The table starts in row {top + 1}; what is above it was skipped.",)

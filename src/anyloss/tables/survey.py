@@ -1,0 +1,178 @@
+"""What a file's columns hold, judged from all of their cells and not from the first few."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from anyloss.tables import dates
+from anyloss.tables.cells import FLAGS, GAP, TEXT_GAP, is_number, tidy
+from anyloss.tables.columns import Kind
+from anyloss.tables.encoding import MAX_INDICATORS
+
+_FLAG_SETS = ({"yes", "no", "y", "n"}, {"true", "false"})
+
+
+@dataclass
+class Survey:
+    """Counts of one column's cells.
+
+    `sorts` counts "number", "date", "word", "flag", "level" (declared as a category) and "other"
+    (lists and the like). It also counts the cells that bear on how to read the rest: "." and ","
+    can only have that decimal mark, "dmy" and "mdy" only that order, while "1.234", "1,234" and
+    "3/4" can be read two ways;
+    "007" is padded with zeros, "CODE" is a few capitals, and "NA" is just that.
+    `texts` counts the distinct cells,
+    until there are too many for a category.
+    """
+
+    sorts: Counter[str] = field(default_factory=Counter)
+    texts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def kind(self) -> Kind | None:
+        """None for a column that is empty, or of a type with no meaning here."""
+        sorts = self.sorts
+        numbers, days, words = sorts["number"], sorts["date"], sorts["word"]
+        if sorts["level"]:
+            return "category"
+        if sorts["flag"] or (words and self._holds_flags()):
+            return "flag"
+        if not numbers + days + words:
+            return None
+        # Even in most rows, one or two words among many different numbers are not a category.
+        few_words = len(self.texts) > 20 and self._count_words() <= 2
+        if numbers + days >= words or few_words:
+            return "number" if numbers >= days else "date"
+        return "category"
+
+    def is_mostly_distinct(self) -> bool:
+        distinct = len(self.texts)
+        return distinct > MAX_INDICATORS or 2 * distinct > self.texts.total()
+
+    def is_mixed(self) -> bool:
+        """Whether there are too many different words among the numbers to be slips."""
+        return self.sorts["word"] > 0.1 * self.sorts["number"] and self._count_words() > 20
+
+    def is_codes(self) -> bool:
+        """Whether these are digits padded with zeros to one width, as postal codes are."""
+        if not self.sorts["007"] or self.sorts["word"]:
+            return False
+        return len(set(map(len, self.texts))) == 1 and all(map(str.isdigit, self.texts))
+
+    def _holds_flags(self) -> bool:
+        if len(self.texts) > len(FLAGS):
+            return False
+        return any(self.texts.keys() <= words for words in _FLAG_SETS) or set(self.texts) == {
+            "t",
+            "f",
+        }
+
+    def _count_words(self) -> int:
+        return sum(any(map(str.isalpha, text)) for text in self.texts)
+
+
+def favoured(surveys: Iterable[Survey], options: tuple[str, str]) -> str | None:
+    """Which of two conventions more cells show, if any do."""
+    votes = Counter(dict.fromkeys(options, 0))
+    for survey in surveys:
+        votes.update({option: survey.sorts[option] for option in options})
+    option, count = votes.most_common(1)[0]
+    return option if count else None
+
+
+def take_in(surveys: Mapping[str, Survey], frame: pl.DataFrame, weight: int = 1) -> None:
+    """Count a batch's cells; with a weight of -1, take them out again."""
+    texts = []
+    for cells in frame:
+        sort = _sort_of(cells.dtype)
+        if sort is None:
+            texts.append(cells.name)
+        else:
+            filled = cells.count()
+            if cells.dtype.is_float() and filled and cells.max() != cells.max():  # only NaN
+                filled = 0
+            surveys[cells.name].sorts[sort] += weight * filled
+    if texts and frame.height:
+        _take_in_text([surveys[name] for name in texts], frame[texts], weight)
+
+
+def _sort_of(dtype: pl.DataType) -> str | None:
+    if dtype == pl.String:
+        return None
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time, pl.Null):
+        return "number"
+    if dtype.is_temporal():
+        return "date"
+    return (
+        "flag"
+        if dtype == pl.Boolean
+        else "level"
+        if dtype in (pl.Categorical, pl.Enum)
+        else "other"
+    )
+
+
+def _take_in_text(surveys: list[Survey], frame: pl.DataFrame, weight: int) -> None:
+    # All columns go through the patterns together, and each distinct cell only once.
+    cell, rows = pl.col("cell"), pl.col("len").cast(pl.Int64) * weight
+    column = pl.int_range(frame.height * frame.width, eager=True) // frame.height
+    distinct = (
+        pl.DataFrame({"column": column, "cell": pl.concat(frame.get_columns())})
+        .group_by("column", "cell", maintain_order=True)
+        .len()
+        .with_columns(tidy(cell), written=cell.str.strip_chars())
+    )
+    capitals = distinct.filter(pl.col("written").str.contains("^[A-Z]{2,5}$"))
+    capitals = capitals.with_columns(
+        sort=pl.when(cell == "na").then(pl.lit("NA")).otherwise(pl.lit("CODE"))
+    )
+    distinct = distinct.filter(~cell.str.contains(TEXT_GAP))
+    for (at,), group in distinct.partition_by("column", as_dict=True).items():
+        survey = surveys[at]
+        if len(survey.texts) <= MAX_INDICATORS:
+            group = group.group_by("cell").agg(rows.sum())
+            survey.texts.update(
+                dict(zip(group["cell"].to_list(), group["len"].to_list(), strict=True))
+            )
+            if weight < 0:
+                survey.texts = +survey.texts
+    sorted_cells = _sorted_cells(distinct.filter(~cell.str.contains(GAP)))
+    sorted_cells = pl.concat([sorted_cells, capitals])
+    summary = sorted_cells.group_by("column", "sort").agg(rows.sum(), pl.first("written"))
+    for at, sort, count, example in summary.iter_rows():
+        surveys[at].sorts[sort] += count
+        surveys[at].examples.setdefault(sort, example)
+
+
+def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
+    """The cells again, once under each sort that they count as."""
+    cell, point, comma = pl.col("cell"), pl.col("point"), pl.col("comma")
+    cells = cells.with_columns(point=is_number(cell, "."), comma=is_number(cell, ","))
+    in_dollars = cell.str.contains("[$£]")
+    tests = {
+        "number": point | comma,
+        ".": point & (~comma | (in_dollars & cell.str.contains(",", literal=True))),
+        ",": comma & ~point,
+        "1.234": point & comma & cell.str.contains(".", literal=True),
+        "1,234": point & comma & cell.str.contains(",", literal=True),
+        "007": cell.str.contains("^0[0-9]{2,}$"),
+    }
+    found = [cells.filter(test).with_columns(sort=pl.lit(sort)) for sort, test in tests.items()]
+    others = cells.filter(~point & ~comma)
+    tests = {"word": pl.lit(True)}
+    if others["cell"].str.contains("[0-9]{2}").any():
+        others = others.hstack(dates.parts(others["cell"]).select("first", "second", "open"))
+        first, second, is_open = pl.col("first"), pl.col("second"), pl.col("open")
+        lower, upper = pl.min_horizontal(first, second), pl.max_horizontal(first, second)
+        is_date = ((lower >= 1) & (lower <= 12) & (upper <= 31)).fill_null(False)
+        tests = {
+            "word": ~is_date,
+            "date": is_date,
+            "dmy": is_date & is_open & (first > 12),
+            "mdy": is_date & is_open & (second > 12),
+            "3/4": is_date & is_open & (upper <= 12) & (first != second),
+        }
+    found += [others.filter(test).with_columns(sort=pl.lit(sort)) for sort, test in tests.items()]
+    return pl.concat(frame.select("column", "cell", "len", "written", "sort") for frame in found)

@@ -1,0 +1,82 @@
+"""A stream of bytes -> UTF-8 text, in pieces that end where a row ends."""
+
+import codecs
+from collections.abc import Iterator
+from typing import IO
+
+from anyloss.errors import InputError
+
+MAX_ROW = 16 * 2**20
+FIRST_PIECE = 2**16  # read as text throughout, to learn what the columns hold
+PIECE = 8 * 2**20
+
+
+def pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    """Whole rows with plain line ends."""
+    rest = b""
+    for text in _as_utf8(stream):
+        text = rest + text
+        end = _last_row_end(text)
+        text, rest = text[:end], text[end:]
+        if len(rest) > MAX_ROW:
+            raise InputError(f"A row is longer than the limit of {MAX_ROW >> 20} MB.")
+        if text:
+            yield _plain_line_ends(text)
+    if rest:
+        yield _plain_line_ends(rest)
+
+
+def _as_utf8(stream: IO[bytes]) -> Iterator[bytes]:
+    decoder = None
+    size = FIRST_PIECE
+    # Reading on to a line end spares a copy: most pieces then need no cutting or joining.
+    while raw := stream.read(size) + stream.readline(FIRST_PIECE):
+        # ASCII reads the same in UTF-8 and Windows-1252, so the choice can wait for other text.
+        if decoder is None and not raw.isascii():
+            decoder = _decoder(raw, is_whole=len(raw) < size)
+        try:
+            text = raw if decoder is None else decoder.decode(raw).encode()
+        except UnicodeError:
+            raise InputError("The file mixes text encodings. Save it again as UTF-8.") from None
+        if b"\0" in text:
+            raise _not_text()
+        yield text.removeprefix(codecs.BOM_UTF8) if size == FIRST_PIECE else text
+        size = PIECE
+
+
+def _decoder(raw: bytes, is_whole: bool) -> codecs.IncrementalDecoder:
+    from charset_normalizer import from_bytes
+
+    end = len(raw)
+    while not is_whole and end and (end % 2 or raw[end - 1] > 127):  # not inside a character
+        end -= 1
+    # A table is not prose, so no reading is ruled out for looking untidy.
+    found = from_bytes(raw[:end], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    if not found:
+        raise _not_text()
+    best = min(found, key=lambda match: match.encoding != "utf_8")
+    return codecs.getincrementaldecoder(best.encoding)()
+
+
+def _not_text() -> InputError:
+    return InputError(
+        "The file is binary, and not a table: give CSV or other text, Excel or Parquet."
+    )
+
+
+def _last_row_end(text: bytes) -> int:
+    """The offset after the last line end that is outside quotes."""
+    mark = b"\n" if b"\n" in text else b"\r"
+    last = end = text.rfind(mark, 0, len(text) - (mark == b"\r")) + 1
+    inside = b'"' in text and text.count(b'"', 0, end) % 2
+    while inside and end:
+        if last - end > 2**20:
+            return last  # no cell is that long: the quote is a stray one, as in 5" pipe
+        earlier = text.rfind(mark, 0, end - 1) + 1
+        inside ^= text.count(b'"', earlier, end) % 2
+        end = earlier
+    return end
+
+
+def _plain_line_ends(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text

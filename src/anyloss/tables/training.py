@@ -1,0 +1,154 @@
+"""Files -> the rows of a fit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.spill import Spill
+from anyloss.tables.batches import Batch
+from anyloss.tables.bookkeeping import drop_totals
+from anyloss.tables.choosing import Choice, Roles
+from anyloss.tables.columns import Column, Meaning, missing
+from anyloss.tables.conversion import read_columns, undefined_cells
+from anyloss.tables.encoding import Encoding
+from anyloss.tables.frames import level_notices
+from anyloss.tables.scan import Scan
+from anyloss.tables.sources import Source
+
+PIECE_CELLS = 2**22
+
+
+class Piece(NamedTuple):
+    """Consecutive complete rows."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    data: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The complete rows of a table, and an account of the others: `gaps` counts them by column."""
+
+    pieces: Spill[Piece]
+    encoding: Encoding
+    target: str
+    used: int
+    dropped: int
+    gaps: dict[str, int]
+    notices: list[str]
+
+
+def read_table(source: Source, roles: Roles) -> Table:
+    choice = Choice(roles)
+    scan = Scan(source, [roles.target, *roles.features, *roles.ignore], choice.columns)
+    drop_totals(scan)
+    draft, meanings = choice.settle(scan)
+    reader = _Reader(scan, choice, meanings)
+    if draft.categories:
+        tallies = (draft.tally(columns) for _, columns in reader.complete(scan.batches))
+        encoding = draft.with_levels(tallies, fold=True)
+    else:
+        encoding = draft.with_levels([])
+
+    pieces: Spill[Piece] = Spill()
+    for batch, columns in reader.complete(scan.batches.drain()):
+        # Levels make the matrix much wider than the text that it came from.
+        step = (
+            PIECE_CELLS
+            // (len(encoding.features) if encoding.is_sparse else len(encoding.names) + 1)
+            + 1
+        )
+        for start in range(0, len(batch.numbers), step):
+            rows = slice(start, start + step)
+            part = Batch(batch.frame.clear(), batch.numbers[rows], batch.file)
+            piece = _piece(part, {name: c[rows] for name, c in columns.items()}, encoding, choice)
+            pieces.append(piece, size_of(piece))
+    if not reader.used:
+        raise InputError(f"No row is complete. {reader.costliest_gap()}")
+    if 2 * max(reader.gaps.values()) > reader.used + reader.dropped:
+        scan.notices.append(reader.costliest_gap())
+    notices = scan.notices + level_notices(encoding, reader.used)
+    gaps = dict(+reader.gaps)
+    return Table(pieces, encoding, choice.target, reader.used, reader.dropped, gaps, notices)
+
+
+def size_of(piece: Piece) -> int:
+    X = piece.X
+    matrix = X.nbytes if isinstance(X, np.ndarray) else 12 * X.nnz
+    return matrix + piece.y.nbytes * (2 + len(piece.data))
+
+
+class _Reader:
+    """Reads the complete rows of batches, and counts what its latest pass left out."""
+
+    def __init__(self, scan: Scan, choice: Choice, meanings: dict[str, Meaning]) -> None:
+        self._choice, self._meanings = choice, meanings
+        self._levels = {}
+        for name, meaning in meanings.items():
+            if meaning.kind == "category" and _is_abbreviations(scan, name):
+                self._levels[name] = ["NA"]
+                scan.notices.append(f'Among the codes in "{name}", NA is a level and not a gap.')
+
+    def complete(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, dict[str, Column]]]:
+        self.used = self.dropped = 0
+        self.gaps = Counter(dict.fromkeys(self._meanings, 0))
+        for batch in batches:
+            columns = read_columns(batch, self._meanings, self._levels, self._choice.advice)
+            gaps = {name: missing(column) for name, column in columns.items()}
+            self.gaps.update({name: np.count_nonzero(gap) for name, gap in gaps.items()})
+            keep = ~reduce(np.logical_or, gaps.values())
+            self.used += int(keep.sum())
+            self.dropped += int((~keep).sum())
+            if not keep.all():
+                batch = Batch(batch.frame.clear(), batch.numbers[keep], batch.file)
+                columns = {name: column[keep] for name, column in columns.items()}
+            yield batch, columns
+
+    def costliest_gap(self) -> str:
+        name, count = self.gaps.most_common(1)[0]
+        advice = " Leave it out with --ignore to keep them." * (name != self._choice.target)
+        return f'"{name}" is missing in {count:,} of {self.used + self.dropped:,} rows.{advice}'
+
+
+def _is_abbreviations(scan: Scan, name: str) -> bool:
+    """Whether "NA" stands among codes such as EU and APAC, in a file whose numbers never use it."""
+    survey = scan.surveys[name]
+    if not survey.sorts["NA"] or not all(re.fullmatch("[a-z]{2,5}", t) for t in survey.texts):
+        return False
+    others = (s for s in scan.surveys.values() if s.kind() != "category")
+    return survey.sorts["CODE"] == survey.texts.total() and not any(s.sorts["NA"] for s in others)
+
+
+def _piece(batch: Batch, columns: dict[str, Column], encoding: Encoding, choice: Choice) -> Piece:
+    X, codes = encoding.encode(columns, len(batch.numbers))
+    undefined = [(int(c.argmin()), label) for label, c in codes.items() if c.min() < 0]
+    if not encoding.is_plain:
+        rows, places = undefined_cells(X)
+        undefined += [(int(rows[0]), encoding.names[places[0]])] if len(rows) else []
+    if undefined:
+        row, name = min(undefined)
+        raise InputError(
+            f'The feature "{name}" has no finite value in {batch.where(row)}. Change the formula, '
+            "or remove the row."
+        )
+
+    def numbers(name: str) -> np.ndarray:
+        return np.array(columns[name], float)
+
+    weights = numbers(choice.weights) if choice.weights else None
+    if weights is not None and weights.min() < 0:
+        row = int((weights < 0).argmax())
+        raise InputError(
+            f'Column "{choice.weights}" has a negative weight in {batch.where(row)} '
+            f"({weights[row]:g})."
+        )
+    data = {typed: numbers(name) for typed, name in choice.data.items()}
+    return Piece(X, numbers(choice.target), weights, data)
