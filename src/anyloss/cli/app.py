@@ -1,0 +1,88 @@
+"""The commands, and the one place where an error becomes an exit status."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from anyloss import __version__
+from anyloss.cli.fit import fit
+from anyloss.cli.options import with_groups
+from anyloss.cli.predict import predict
+from anyloss.cli.printing import tell
+from anyloss.errors import FitError, InputError
+
+COMMANDS: list[Callable[..., None]] = [fit, predict]
+
+# Plain help: Rich would take longer to import than everything else that --help needs.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"anyloss {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Name a loss or type a formula, and get the linear model that minimises it."""
+
+
+def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            command(**options)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _abandon_output()
+        except FitError as error:
+            _fail(str(error), 1)
+        except InputError as error:
+            _fail(str(error), 2)
+        except MemoryError:
+            _fail("There is not enough memory for this job. Use fewer columns or levels.", 2)
+        except OSError as error:
+            if error.filename is None:
+                _abandon_output()
+            _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.", 2)
+
+    return run
+
+
+def _fail(message: str, status: int) -> None:
+    tell(f"Error: {message}")
+    raise typer.Exit(status)
+
+
+def _abandon_output() -> None:
+    """Keep Python from trying again to write what is buffered, and complaining, as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+for _command in COMMANDS:
+    app.command()(_with_exit_status(with_groups(_command)))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # Unwinding, as Ctrl-C does, removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(arguments, prog_name="anyloss")

@@ -1,0 +1,130 @@
+"""anyloss fit"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from anyloss.cli.options import ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.printing import aligned, number, print_json, printable, tell, tell_notices
+from anyloss.errors import FitError
+
+if TYPE_CHECKING:
+    from anyloss.fitting import Fit, Settings
+    from anyloss.rows import Rows
+    from anyloss.tables.training import Table
+
+MAX_TERMS = 100
+_METRICS = {
+    "loss": "Mean loss",
+    "score": "Share of loss removed",
+    "share_under": "Share under-predicted",
+    "r2": "R²",
+    "adjusted_r2": "Adjusted R²",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+
+
+def fit(
+    files: FileOptions,
+    columns: ColumnOptions,
+    *,
+    loss: Annotated[
+        str, Option(metavar="LOSS", help="A name such as huber, or a formula in r, y and p.")
+    ] = "squared",
+    save: Annotated[str | None, text("FILE", "Save the model, as JSON.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    trace: Annotated[bool, Option("--trace", help="Print the gradient and every step.")] = False,
+    estimator: EstimatorOptions,
+) -> None:
+    """Fit a linear model to a table, under any loss."""
+    from anyloss import evaluation, losses
+    from anyloss.model import Model
+    from anyloss.rows.files import from_pieces
+
+    resolved = losses.resolve(loss)
+    if save is not None:
+        files.check_output(save, "--save")
+    table = columns.read(files, resolved.columns)
+    tell_notices(table.notices)
+    names = table.encoding.names
+    settings = estimator.settings(resolved, names)
+    rows = from_pieces(table.pieces, names)
+    try:
+        result = watched_fit(rows, settings, estimator.verbose)
+    except FitError as error:
+        if trace and error.fit is not None:
+            _print_trace(error.fit, names, json)
+        raise
+    tell_notices(result.notices)
+    metrics = evaluation.measure(rows, result)
+    accepted = result.converged or result.n_iter == estimator.max_iter
+    if save is not None and accepted:
+        Model.from_fit(result, table.encoding, table.target, rows).save(save)
+
+    if trace:
+        _print_trace(result, names, json)
+    if json:
+        print_json(_as_json(table, result, metrics))
+    else:
+        print(_equation(table.target, names, result), _account(table, result, metrics), sep="\n\n")
+    if not accepted:
+        raise FitError(result.message + " The model was not saved." * (save is not None))
+    if json and not result.converged:
+        tell_notices([result.message])
+
+
+def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
+    """Fit, reporting every iteration if `verbose`, and otherwise progress on a terminal."""
+    from anyloss import fitting
+    from anyloss.cli.progress import progress
+
+    with progress() as show:
+
+        def watch(iteration: int, objective: float, gap: float) -> None:
+            state = f"Iteration {iteration}: objective {number(objective)}, gap {number(gap, 2)}"
+            (tell if verbose else show)(state)
+
+        return fitting.fit(rows, settings, watch=watch)
+
+
+def _as_json(table: "Table", result: "Fit", metrics: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "rows": table.used,
+        "rows_dropped": table.dropped,
+        "coef": dict(zip(table.encoding.names, result.coef.tolist(), strict=True)),
+        "intercept": result.intercept,
+        "metrics": dict(metrics),
+        "converged": result.converged,
+        "gap": result.gap,
+        "iterations": result.n_iter,
+        "notices": [*table.notices, *result.notices],
+    }
+
+
+def _equation(target: str, names: Sequence[str], result: "Fit") -> str:
+    target = printable(target)
+    terms = list(zip(result.coef.tolist(), names, strict=True))
+    shown = terms if len(terms) <= MAX_TERMS else [term for term in terms if term[0]][:MAX_TERMS]
+    lines = [f"{target} = {number(result.intercept)}"]
+    indent = " " * min(len(target) + 1, 24)
+    for coef, name in shown:
+        lines.append(f"{indent}{'-' if coef < 0 else '+'} {number(abs(coef))} * {printable(name)}")
+    if len(shown) < len(terms):
+        zeros = sum(not coef for coef, _ in terms)
+        rest = f"{len(terms) - len(shown):,} more terms" + f", {zeros:,} of them zero" * (zeros > 0)
+        lines.append(f"{indent}+ {rest} (--json lists all)")
+    return "\n".join(lines)
+
+
+def _account(table: "Table", result: "Fit", metrics: Mapping[str, Any]) -> str:
+    rows = f"{table.used:,} used, {table.dropped:,} dropped"
+    if table.gaps:
+        costliest = sorted(table.gaps.items(), key=lambda gap: -gap[1])
+        causes = [f"{name}: {count:,}" for name, count in costliest[:8]]
+        rows += f" (missing {', '.join(causes)}{', ...' * (len(costliest) > 8)})"
+    lines = [("Loss", str(result.loss)), ("Rows", rows)]
+    lines += [(label, number(metrics[key])) for key, label in _METRICS.items()]
+    return f"{aligned(lines, left=2)}\n\n{result.message}"

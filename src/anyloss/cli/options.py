@@ -1,0 +1,197 @@
+"""Options that several commands share, in groups.
+
+A command takes a group by annotating one parameter with its class.
+"""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from anyloss.errors import InputError
+
+if TYPE_CHECKING:
+    from anyloss.fitting import Settings
+    from anyloss.tables.sources import Source
+    from anyloss.tables.training import Table
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a group as an option, and hand the command the group."""
+    groups: dict[str, tuple[Any, list[str]]] = {}
+    flat: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            fields = inspect.signature(parameter.annotation).parameters
+            groups[parameter.name] = parameter.annotation, list(fields)
+            flat += fields.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        built = {
+            name: group(**{field: values.pop(field) for field in fields})
+            for name, (group, fields) in groups.items()
+        }
+        command(**values, **built)
+
+    by_name = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    run.__dict__["__signature__"] = inspect.Signature(by_name)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run
+
+
+def text(metavar: str, help: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...",
+            help="CSV or other text, Excel or Parquet; a folder or pattern; - for standard input.",
+        ),
+    ]
+    sheet: Annotated[str | None, text("NAME", "The sheet of an Excel workbook.")] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves it open.")
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None,
+        Option(help="Whether the day or the month is first, if the file leaves it open."),
+    ] = None
+
+    def source(self, watch: Callable[[float], None] | None = None) -> "Source":
+        from anyloss.tables.sources import Source
+
+        return Source(self.files, self.sheet, self.decimal, self.date_order, watch)
+
+    def check_output(self, path: str, option: str, also_read: Iterable[str] = ()) -> None:
+        """Refuse, before the work starts, a path that is an input or cannot be written."""
+        if os.path.isdir(path) or not path:
+            raise InputError(f'{option} needs the name of a file, and "{path}" is a folder.')
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+            raise InputError(f"There is no folder {folder} to write {path} in.")
+        if os.path.isfile(path):
+            for file in [*self.source().files(), *also_read]:
+                if os.path.samestat(os.stat(0 if file == "-" else file), os.stat(path)):
+                    raise InputError(f"{option} {path} would overwrite an input. Use a new name.")
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    target: Annotated[str, text("COLUMN", "The column to predict.", "--target", "-t")]
+    feature: Annotated[
+        list[str] | None,
+        text("FORMULA", 'A column or formula to fit on, or "." for the default set. Repeatable.'),
+    ] = None
+    ignore: Annotated[
+        list[str] | None, text("COLUMN", "A column to leave out of the default set. Repeatable.")
+    ] = None
+    weights: Annotated[str | None, text("COLUMN", "The column of row weights.")] = None
+
+    def read(self, files: FileOptions, data: Sequence[str]) -> "Table":
+        """Read the table. `data` are the columns that the loss uses."""
+        from anyloss.cli.progress import progress
+        from anyloss.tables.choosing import Roles
+        from anyloss.tables.training import read_table
+
+        roles = Roles(self.target, self.feature or (), self.ignore or (), self.weights, data)
+        with progress() as show:
+            return read_table(files.source(lambda share: show(f"Reading: {share:.0%}")), roles)
+
+
+_PENALTY = "a number, one for each column with commas between, or cv to choose it."
+
+
+@dataclass(frozen=True)
+class EstimatorOptions:
+    l1: Annotated[str, text("X", f"The penalty on abs(coef): {_PENALTY}")] = "0"
+    l2: Annotated[str, text("X", f"The penalty on coef^2: {_PENALTY}")] = "0"
+    standardize: Annotated[
+        bool | None, Option(help="Penalise columns of unit variance. By default only with cv.")
+    ] = None
+    cv: Annotated[int, Option(metavar="N", help="Folds of cross-validation.")] = 5
+    bounds: Annotated[
+        list[str] | None,
+        text("[NAME=]LOW,HIGH", "Limits on every coefficient, or on the named one. Repeatable."),
+    ] = None
+    no_intercept: Annotated[bool, Option("--no-intercept", help="Fit through the origin.")] = False
+    optimizer: Annotated[
+        str, text("NAME", "auto, gd, normalized, momentum, nesterov, adagrad, rmsprop or adam.")
+    ] = "auto"
+    learning_rate: Annotated[
+        str, text("RATE", "auto, a number, or a formula in the step count t.")
+    ] = "auto"
+    start: Annotated[
+        str | None, text("X,X,...", "Where to start: the coefficients, then the intercept.")
+    ] = None
+    batch_size: Annotated[int | None, text("N", "Rows in each step of a named optimizer.")] = None
+    max_iter: Annotated[int | None, text("N", "Stop after this many iterations.")] = None
+    tol: Annotated[float, Option(metavar="X", help="The gap that counts as converged.")] = 1e-10
+    n_jobs: Annotated[int | None, text("N", "Threads for the fit. By default every core.")] = None
+    random_state: Annotated[int, Option(metavar="N", help="Seed for folds and batches.")] = 0
+    verbose: Annotated[bool, Option("--verbose", help="Report each iteration.")] = False
+
+    def settings(self, loss: Any, names: Sequence[str]) -> "Settings":
+        """The fit's settings, for a matrix with these column names."""
+        from anyloss.fitting import Settings
+
+        try:
+            rate: float | str = float(self.learning_rate)
+        except ValueError:
+            rate = self.learning_rate
+        return Settings(
+            loss=loss,
+            l1=_penalty(self.l1, "--l1"),
+            l2=_penalty(self.l2, "--l2"),
+            standardize="auto" if self.standardize is None else self.standardize,
+            cv=self.cv,
+            bounds=_bounds(self.bounds, names) if self.bounds else None,
+            fit_intercept=not self.no_intercept,
+            optimizer=self.optimizer,
+            learning_rate=rate,
+            start=None if self.start is None else numbers(self.start, "--start"),
+            batch_size=self.batch_size,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+        )
+
+
+def numbers(typed: str, option: str) -> list[float]:
+    try:
+        return [float(word) for word in typed.split(",")]
+    except ValueError:
+        raise InputError(f'{option} takes numbers with commas between, not "{typed}".') from None
+
+
+def _penalty(typed: str, option: str) -> Any:
+    if typed.strip().lower() == "cv":
+        return "cv"
+    values = numbers(typed, option)
+    return values if len(values) > 1 else values[0]
+
+
+def _bounds(entries: Sequence[str], names: Sequence[str]) -> tuple[list[float], list[float]]:
+    from anyloss.tables.columns import Names
+
+    limits = dict.fromkeys(names, (-math.inf, math.inf))
+    known = Names(names)
+    for entry in sorted(entries, key=lambda entry: "=" in entry):  # the named ones win
+        name, _, pair = entry.rpartition("=")
+        if pair.count(",") != 1:
+            raise InputError(f'--bounds takes LOW,HIGH, as in 0,inf or area=0,5, not "{entry}".')
+        low, high = pair.split(",")
+        lower, upper = numbers(f"{low or '-inf'},{high or 'inf'}", "--bounds")
+        limits.update(dict.fromkeys([known.find(name)] if name else names, (lower, upper)))
+    return [pair[0] for pair in limits.values()], [pair[1] for pair in limits.values()]

@@ -1,0 +1,43 @@
+"""anyloss predict"""
+
+import sys
+from typing import Annotated
+
+from typer import Argument
+
+from anyloss.cli.options import FileOptions, text
+from anyloss.cli.printing import tell_notices
+
+
+def predict(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model saved by fit --save.")],
+    table: FileOptions,
+    output: Annotated[
+        str,
+        text("FILE", "A .csv, .tsv, .csv.gz or .parquet file to write.", "--output", "-o"),
+    ] = "-",
+) -> None:
+    """Write a table's rows with a prediction for each."""
+    from anyloss.atomic import replacing
+    from anyloss.cli.progress import progress
+    from anyloss.model import Model
+    from anyloss.tables.predicting import predict_table
+    from anyloss.tables.writing import check_format, write
+
+    fitted = Model.load(model)
+    if output != "-":
+        check_format(output)
+        table.check_output(output, "--output", also_read=[model])
+    with progress() as show:
+        source = table.source(lambda share: show(f"Reading: {share:.0%}"))
+        result = predict_table(source, fitted.encoding, fitted.predict)
+    tell_notices(result.notices)
+    negative = sum(int((values < 0).sum()) for values in result.predictions)
+    if negative and fitted.target_min >= 0:
+        count = "1 prediction is" if negative == 1 else f"{negative:,} predictions are"
+        tell_notices([f"{count} negative, though the target never was in the fitted rows."])
+    if output == "-":
+        write(result, sys.stdout.buffer, "")
+    else:
+        with replacing(output) as file:
+            write(result, file, output)
