@@ -31,8 +31,11 @@ def counts_rows(scan: Scan, name: str) -> bool:
     return most - least == n - 1 and math.isclose(total, n * (least + most) / 2, rel_tol=1e-14)
 
 
-def drop_totals(scan: Scan) -> None:
-    """Leave out the last row if it holds the sums of the others."""
+def drop_totals(scan: Scan, unlabelled: bool = True) -> str | None:
+    """Leave out the last row if it holds the sums of the others, and say where it was."""
+    labelled = any(_TOTAL.search(loose(cell)) for cell in scan.last_row if isinstance(cell, str))
+    if not (labelled or unlabelled):
+        return None
     batch = scan.batches[-1]
     last = batch.frame[-1:]
     numeric = [name for name in scan.wanted if scan.surveys[name].kind() == "number"]
@@ -43,11 +46,10 @@ def drop_totals(scan: Scan) -> None:
         for j, name in enumerate(numeric):
             values, _ = read_values(earlier.frame[name], meanings[name])
             with np.errstate(all="ignore"):
-                sums[j] += values.sum() if np.isfinite(values.sum()) else np.nansum(values)
+                total = values.sum()
+                sums[j] += np.nansum(values) if np.isnan(total) else total
             terms[j] += np.count_nonzero(values[:1000])
 
-    texts = [loose(cell) for cell in scan.last_row if isinstance(cell, str)]
-    labelled = any(_TOTAL.search(text) for text in texts)
     with np.errstate(all="ignore"):
         # Cells are often shown rounded, and then add up only roughly.
         slack = np.where((sums % 1 == 0) & (not labelled), 0, 1e-3 * np.abs(sums))
@@ -56,9 +58,10 @@ def drop_totals(scan: Scan) -> None:
     # With no label it takes more to rule out chance: 3 is the sum of 1 and 2.
     convincing = terms.max(initial=0) >= 4 and 2 * matches > present
     convincing &= matches >= 2 or None in scan.last_row
-    if matches and (labelled or convincing):
-        scan.batches.pop()
-        rest = batch.take(np.arange(batch.frame.height) < batch.frame.height - 1)
-        scan.batches.append(rest, rest.size)
-        take_in(scan.surveys, last, weight=-1)
-        scan.notices.append(f"Left out {batch.where(-1)}, which holds the column totals.")
+    if not (matches and (labelled or convincing)):
+        return None
+    scan.batches.pop()
+    rest = batch.take(np.arange(batch.frame.height) < batch.frame.height - 1)
+    scan.batches.append(rest, rest.size)
+    take_in(scan.surveys, last, weight=-1)
+    return batch.where(-1)

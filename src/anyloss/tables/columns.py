@@ -1,5 +1,6 @@
 """A column once it is understood: an array of numbers, or labels."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ def spell(value: object) -> str:
 
 def loose(text: str) -> str:
     """What two spellings of one name or level have in common."""
-    return text.strip().casefold()
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 class Names:

@@ -13,7 +13,7 @@ import polars as pl
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout, find_separator, split
-from anyloss.tables.text import FIRST_PIECE, MAX_ROW, pieces
+from anyloss.tables.text import FIRST_LINES, MAX_ROW, pieces
 
 
 class Delimited:
@@ -22,11 +22,10 @@ class Delimited:
     def __init__(self, stream: IO[bytes], expected: Collection[str]) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
         self._pieces = pieces(stream)
-        head = b"".join(islice(self._pieces, 1))
-        if head.count(b"\n") < 5:  # the rows are very long
-            head += next(self._pieces, b"")
-        lines = _lines(head).readlines(4 * MAX_ROW)
-        sample = lines[: max(5, min(SAMPLE_ROWS, 4 * FIRST_PIECE * len(lines) // (len(head) + 1)))]
+        lines: list[str] = []
+        while len(lines) < FIRST_LINES and (piece := next(self._pieces, None)):
+            lines += _lines(piece)
+        sample = lines[:SAMPLE_ROWS]
         if not re.search(r'[^\s,;|"]', "".join(sample)):
             raise InputError("The file is empty.")
         self.separator = find_separator(sample)

@@ -76,7 +76,7 @@ def find_separator(lines: Sequence[str]) -> str:
             rows = list(islice(split(lines, separator), SAMPLE_ROWS))
         except csv.Error:
             continue
-        width = _commonest(map(len, rows))
+        width = _commonest(len(row) for row in rows if len(row) > 1)
         even = [row for row in rows if len(row) == width]
         cells = [cell for row in even for cell in row[:50] if cell]
         values = sum(map(_is_value, cells)) / max(len(cells), 1)
@@ -139,7 +139,7 @@ def _count_filled(row: Sequence[str]) -> int:
 
 def _commonest(widths: Iterable[int]) -> int:
     counts = Counter(widths)
-    return max(counts, key=lambda width: (counts[width], width))
+    return max(counts, key=lambda width: (counts[width], width), default=1)
 
 
 def _without_comment_mark(row: Sequence[str], width: int) -> Sequence[str]:
@@ -154,7 +154,7 @@ def _has_row_names(rows: Sequence[Sequence[str]]) -> bool:
 
 def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
     cells = [cell for j, cell in enumerate(row) if j in numeric]
-    return not any(map(_is_value, cells)) and sum(not is_gap(cell) for cell in cells) >= 2
+    return len(cells) > 1 and not any(map(_is_value, cells)) and not all(map(is_gap, cells))
 
 
 def _skipped(filled: Iterable[int], top: int) -> tuple[str, ...]:

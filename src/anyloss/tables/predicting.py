@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from anyloss.spill import Spill
+from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import check_unique
 from anyloss.tables.columns import Column, Labels, Names, listed, loose, missing
 from anyloss.tables.conversion import read_columns
@@ -50,6 +51,7 @@ def predict_table(
     cells: Spill[pl.DataFrame] = Spill()
     categories = [name for name, m in encoding.meanings.items() if m.kind == "category"]
     scan = Scan(source, encoding.inputs, choose, written=cells, text=categories)
+    totals = drop_totals(scan, unlabelled=False)
     meanings = {found[n]: scan.meaning(found[n], m.kind, m) for n, m in encoding.meanings.items()}
     levels = {found[name]: set(encoding.levels.get(name, ())) for name in encoding.inputs}
     predictions: Spill[np.ndarray] = Spill()
@@ -61,6 +63,10 @@ def predict_table(
             matrix, codes = encoding.encode(columns, len(batch.numbers))
             values = account.blanked(predict(matrix), columns, codes)
         predictions.append(values, values.nbytes)
+    if totals:
+        values = np.append(predictions.pop(), np.nan)
+        predictions.append(values, values.nbytes)
+        scan.notices.append(f"The column totals in {totals} got no prediction.")
     header, renamed = _header(scan.layout)
     return Predicted(header, cells, predictions, scan.notices + renamed + account.notices())
 

@@ -42,8 +42,7 @@ class Survey:
         if not numbers + days + words:
             return None
         # Even in most rows, one or two words among many different numbers are not a category.
-        few_words = len(self.texts) > 20 and self._count_words() <= 2
-        if numbers + days >= words or few_words:
+        if numbers + days >= words or (len(self.texts) > 20 and self._count_words() <= 2):
             return "number" if numbers >= days else "date"
         return "category"
 

@@ -7,7 +7,9 @@ from typing import IO
 from anyloss.errors import InputError
 
 MAX_ROW = 16 * 2**20
-FIRST_PIECE = 2**16  # read as text throughout, to learn what the columns hold
+# The first lines are read as text throughout, to learn what the columns hold, so they are few.
+FIRST_PIECE = 2**16
+FIRST_LINES = 8
 PIECE = 8 * 2**20
 
 
@@ -28,7 +30,7 @@ def pieces(stream: IO[bytes]) -> Iterator[bytes]:
 
 def _as_utf8(stream: IO[bytes]) -> Iterator[bytes]:
     decoder = None
-    size = FIRST_PIECE
+    size, lines = FIRST_PIECE, 0
     # Reading on to a line end spares a copy: most pieces then need no cutting or joining.
     while raw := stream.read(size) + stream.readline(FIRST_PIECE):
         # ASCII reads the same in UTF-8 and Windows-1252, so the choice can wait for other text.
@@ -40,8 +42,11 @@ def _as_utf8(stream: IO[bytes]) -> Iterator[bytes]:
             raise InputError("The file mixes text encodings. Save it again as UTF-8.") from None
         if b"\0" in text:
             raise _not_text()
-        yield text.removeprefix(codecs.BOM_UTF8) if size == FIRST_PIECE else text
-        size = PIECE
+        if size == FIRST_PIECE:
+            text = text if lines else text.removeprefix(codecs.BOM_UTF8)
+            lines += max(text.count(b"\n"), text.count(b"\r"))
+            size = PIECE if lines >= FIRST_LINES else size
+        yield text
 
 
 def _decoder(raw: bytes, is_whole: bool) -> codecs.IncrementalDecoder:

@@ -49,7 +49,8 @@ class Table:
 def read_table(source: Source, roles: Roles) -> Table:
     choice = Choice(roles)
     scan = Scan(source, [roles.target, *roles.features, *roles.ignore], choice.columns)
-    drop_totals(scan)
+    if totals := drop_totals(scan):
+        scan.notices.append(f"Left out {totals}, which holds the column totals.")
     draft, meanings = choice.settle(scan)
     reader = _Reader(scan, choice, meanings)
     if draft.categories:

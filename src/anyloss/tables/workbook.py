@@ -28,15 +28,26 @@ class Workbook:
         book = fastexcel.read_excel(file.read())
         name, notices = _choose(book, sheet, expected)
         # Read as text, a number keeps only nine decimals, so the numbers are read again.
-        self._texts, self._numbers = (_cells(book, name, kind) for kind in ("string", "float"))
-        layout = find_layout(_top(self._texts), expected)
+        texts, numbers = (_cells(book, name, kind) for kind in ("string", "float"))
+        layout = find_layout(_top(texts), expected)
         self.layout = replace(layout, notices=layout.notices + notices)
+        columns = list(map(_merged, texts[layout.start :], numbers[layout.start :]))
+        if any(map(_could_be_grouped, texts[layout.start :])):
+            # 1.234 is plain as a number, but typed as text it depends on the sheet's decimal mark.
+            stored = book.load_sheet(name, header_row=None, skip_rows=layout.start)
+            for at, column in enumerate(stored.selected_columns):
+                cells = texts[layout.start :].to_series(at)
+                if column.dtype == "string" and _could_be_grouped(cells):
+                    columns[at] = cells
+        self._frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
 
     def batches(self, plain: Collection[str]) -> Iterator[Batch]:
-        start = self.layout.start
-        columns = map(_merged, self._texts[start:], self._numbers[start:])
-        frame = pl.DataFrame(dict(zip(self.layout.names, columns, strict=True)))
-        yield Batch(frame, np.arange(frame.height) + start + 1)
+        yield Batch(self._frame, np.arange(self._frame.height) + self.layout.start + 1)
+
+
+def _could_be_grouped(texts: pl.Series) -> bool:
+    grouped = texts.str.contains(r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})?$")
+    return grouped.all() and texts.str.contains(".", literal=True).any()
 
 
 def _cells(book: fastexcel.ExcelReader, name: str, kind: "fastexcel.DType") -> pl.DataFrame:
