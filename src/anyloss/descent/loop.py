@@ -1,0 +1,102 @@
+"""The loop. A method is an iterator of points; the loop records them and names the outcome."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from anyloss.descent.history import History, Recorder
+
+Watch = Callable[[int, float, float], None]  # called with the iteration, objective and gap
+
+
+class Iterate(NamedTuple):
+    """A point on the way. `gap` is the share of the objective left to remove, or NaN if unknown."""
+
+    x: np.ndarray
+    objective: float
+    gap: float
+
+
+class Outcome(StrEnum):
+    CONVERGED = "converged"
+    SMALL_STEP = "small step"
+    OUT_OF_ITERATIONS = "out of iterations"
+    STALLED = "stalled"
+    OSCILLATING = "oscillating"
+    NOT_A_MINIMUM = "not a minimum"
+    DIVERGED = "diverged"
+    NO_MINIMUM = "no minimum"
+
+
+class Stop(Exception):
+    """Raised by a method that can see that going on is useless."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Run:
+    x: np.ndarray
+    objective: float
+    gap: float
+    n_iter: int
+    outcome: Outcome
+    message: str
+    history: History
+
+
+def descend(
+    iterates: Iterable[Iterate],
+    *,
+    tol: float,
+    max_iter: int,
+    xtol: float | None = None,
+    watch: Watch | None = None,
+) -> Run:
+    """Follow a method, whose first iterate is its start. One that runs dry has stalled."""
+    recorder = Recorder()
+    outcome, message = Outcome.STALLED, ""
+    before = None
+    # Trial points may overflow or leave the domain, and every method tests for that itself.
+    with np.errstate(all="ignore"):
+        try:
+            for count, (x, objective, gap) in enumerate(iterates):
+                recorder.add(count, objective, gap, x)
+                if watch:
+                    watch(count, objective, gap)
+                if gap <= tol:
+                    outcome = Outcome.CONVERGED
+                elif xtol is not None and before is not None and np.linalg.norm(x - before) < xtol:
+                    outcome = Outcome.SMALL_STEP
+                elif count >= max_iter:
+                    outcome = Outcome.OUT_OF_ITERATIONS
+                else:
+                    before = x
+                    continue
+                break
+        except Stop as stop:
+            outcome, message = stop.outcome, str(stop)
+        history = recorder.history()
+    message = message or _describe(outcome, count, gap)
+    return Run(x, float(objective), float(gap), count, outcome, message, history)
+
+
+def _describe(outcome: Outcome, count: int, gap: float) -> str:
+    after = f"after {count:,} iteration{'s' * (count != 1)}"
+    left = f" (gap {gap:.2g})" if gap == gap else ""
+    match outcome:
+        case Outcome.CONVERGED:
+            return f"Converged {after}{left}."
+        case Outcome.SMALL_STEP:
+            return f"The step fell below xtol {after}{left}."
+        case Outcome.OUT_OF_ITERATIONS:
+            return f"Not converged {after}{left}. Raise max_iter to go on."
+    return (
+        f"Not converged {after}{left}: no step lowers the objective. The minimum may lie on the "
+        "edge of where it is defined, or be lost in rounding."
+    )
