@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -12,12 +13,13 @@ import typer
 
 from anyloss import __version__
 from anyloss.cli.fit import fit
+from anyloss.cli.minimize import minimize
 from anyloss.cli.options import with_groups
 from anyloss.cli.predict import predict
 from anyloss.cli.printing import tell
 from anyloss.errors import FitError, InputError
 
-COMMANDS: list[Callable[..., None]] = [fit, predict]
+COMMANDS: list[Callable[..., None]] = [fit, predict, minimize]
 
 # Plain help: Rich would take longer to import than everything else that --help needs.
 app = typer.Typer(
@@ -85,4 +87,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(arguments, prog_name="anyloss")
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["minimize"]:
+        # A space keeps a formula such as -x^2 from being read as options.
+        words = [re.sub(r"^-(?!-|h$)", " -", word) for word in words]
+    app(words, prog_name="anyloss")

@@ -15,6 +15,7 @@ from anyloss.formula.reading import call, real
 
 MAX_BRANCHES = 64
 MAX_OPERATIONS = 5000
+MAX_SIZE = 20_000
 
 _UFUNCS: dict[str, Callable[..., Expr]] = {
     "add": op.add,
@@ -61,20 +62,22 @@ class _Call:
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands in for a number, or for one row's value of an array."""
 
-    def __init__(self, expression: Expr, during: _Call) -> None:
+    def __init__(self, expression: Expr, during: _Call, nodes: int = 1) -> None:
         self.expression = expression
         self.during = during
+        self.nodes = nodes  # a loop that uses its last result twice doubles this at every turn
 
     def _apply(self, name: str, *operands: Any) -> "Traced":
         self.during.operations += 1
-        if self.during.operations > MAX_OPERATIONS:
+        nodes = 1 + sum(operand.nodes for operand in operands if isinstance(operand, Traced))
+        if self.during.operations > MAX_OPERATIONS or nodes > MAX_SIZE:
             raise Untraceable("it does too much work")
         arguments = [_expression(operand) for operand in operands]
         name = ALIASES.get(name, name)
         if name in _UFUNCS:
-            return Traced(_UFUNCS[name](*arguments), self.during)
+            return Traced(_UFUNCS[name](*arguments), self.during, nodes)
         if name in op.FUNCTIONS:
-            return Traced(call(name, arguments), self.during)
+            return Traced(call(name, arguments), self.during, nodes)
         raise Untraceable(f"it uses {name}, which formulas do not have")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -100,7 +103,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return self._apply("clip", value, low, high)
 
     def mean(self) -> "Traced":
-        return Traced(Total(self.expression), self.during)
+        return Traced(Total(self.expression), self.during, self.nodes)
 
     sum = mean
 

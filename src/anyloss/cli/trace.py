@@ -1,0 +1,41 @@
+"""--trace: the derived gradient as a formula, then every step."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from anyloss.cli.printing import aligned, number, printable
+
+if TYPE_CHECKING:
+    from anyloss.descent import History
+    from anyloss.minimizing import Minimum
+
+MAX_COLUMNS = 12
+
+
+def print_minimize_trace(result: "Minimum", beside_json: bool) -> None:
+    from anyloss.formula.printing import as_text
+
+    pairs = zip(result.names, result.function.slopes, strict=False)
+    gradient = [f"df/d{name} = {as_text(slope)}" for name, slope in pairs]
+    gradient = gradient or ["The formula is long, so its gradient is found by differences."]
+    _print(gradient, result.history, result.names, "f", beside_json)
+
+
+def _print(
+    gradient: Sequence[str], history: "History", names: Sequence[str], cost: str, beside_json: bool
+) -> None:
+    """Beside JSON the trace goes to standard error, so that the output stays one object."""
+    shown = list(range(len(names)))
+    if len(names) > MAX_COLUMNS:
+        shown = [*shown[: MAX_COLUMNS - 1], shown[-1]]
+    table = [["step", *(names[at] for at in shown), cost]]
+    for step, x, objective in zip(
+        history.iteration, history.coefficients[:, shown], history.objective, strict=True
+    ):
+        table.append([str(step), *map(number, x), number(objective)])
+    hidden = len(names) - len(shown)
+    note = f"\n({hidden:,} more columns are not shown.)" * (hidden > 0)
+    formulas = "\n".join(map(printable, gradient))
+    file = sys.stderr if beside_json else sys.stdout
+    print(f"{formulas}\n\n{aligned(table, left=0)}{note}\n", file=file)

@@ -1,0 +1,167 @@
+"""Why a textbook descent did not converge, and which learning rate would do better."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anyloss.descent.loop import Outcome, Run
+from anyloss.descent.rules import Rule
+
+_AUTO = 'learning_rate="auto"'
+
+
+@dataclass(frozen=True)
+class Basin:
+    """The minimum that a descent was meant to reach.
+
+    `curvatures` are the least and greatest that are not zero, or None at a kink. `enough` is how
+    far above the minimum counts as converged.
+    """
+
+    x: np.ndarray
+    objective: float
+    enough: float
+    curvatures: tuple[float, float] | None
+
+
+def extreme_curvatures(hessian: np.ndarray) -> tuple[float, float] | None:
+    """The least and greatest eigenvalues, leaving out those of flat directions."""
+    if not np.isfinite(hessian).all():
+        return None
+    values = np.linalg.eigvalsh(hessian)
+    curved = values[values > 1e-15 * abs(values).max(initial=0)]
+    return (float(curved[0]), float(curved[-1])) if len(curved) else None
+
+
+def stable_limit(rule: Rule, basin: Basin | None) -> float | None:
+    """The rate above which the rule cannot rest at the minimum, if there is such a rate."""
+    return rule.edge / basin.curvatures[1] if basin and basin.curvatures and rule.edge else None
+
+
+def diagnose(
+    run: Run,
+    recent: Sequence[np.ndarray],
+    rule: Rule,
+    rate: float | None,
+    basin: Basin | None,
+    ceiling: float,
+) -> Run:
+    """The run with advice on the user's `rate`, which is None for a schedule.
+
+    `recent` are its last points. A run that ends above `ceiling` has diverged, however slowly.
+    """
+    limit = stable_limit(rule, basin)
+    after = f"after {run.n_iter:,} iteration{'s' * (run.n_iter != 1)}"
+    if run.outcome is Outcome.OUT_OF_ITERATIONS and run.objective > ceiling:
+        run = replace(run, outcome=Outcome.DIVERGED, message="the objective is above its start")
+    if run.outcome is Outcome.DIVERGED:
+        if limit is None:
+            advice = f"Lower the learning rate, or use {_AUTO}."
+        elif rate is not None and rate < limit:
+            advice = (
+                f"Rates below {limit:.3g} are stable near the minimum, but not on the way there. "
+                f"Lower the learning rate, or use {_AUTO}."
+            )
+        else:
+            advice = f"The learning rate is too high: the largest stable rate is {limit:.3g}."
+        return replace(run, message=f"Diverged {after}: {run.message}. {advice}")
+    if run.outcome not in (Outcome.OUT_OF_ITERATIONS, Outcome.OSCILLATING) or not run.n_iter:
+        return run
+    state = f"Not converged {after}" + (f" (gap {run.gap:.2g})" if run.gap == run.gap else "")
+    if rate is None:
+        return replace(run, message=f"{state}. {_on_schedule(run, recent, basin)}")
+    if bounces(recent) and not (limit and rate < limit * 0.999 and _settles(run)):
+        cure = f'A shrinking rate such as "{rate:g} / (1 + t)" would settle.'
+        if limit and rate >= limit * 0.999:
+            cure = f"A rate below {limit:.3g} would settle."
+        message = f"{state}: oscillating {_where(recent)}. {cure}"
+        return replace(run, outcome=Outcome.OSCILLATING, message=message)
+    if limit and rate > limit:
+        advice = f"This rate cannot settle at the minimum; a rate below {limit:.3g} would."
+        return replace(run, message=f"{state}. {advice}")
+    if basin is None or not run.objective > basin.objective:
+        return run
+    return replace(run, message=f"{state}. {_on_slowness(run, rule, rate, basin)}")
+
+
+def bounces(recent: Sequence[np.ndarray]) -> bool:
+    """Whether the last steps went back and forth, rather than somewhere."""
+    points = np.array(recent)[len(recent) // 2 :]
+    if len(points) < 4:
+        return False
+    travelled = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+    return bool(np.linalg.norm(np.ptp(points, axis=0)) < 0.4 * travelled)
+
+
+def _settles(run: Run) -> bool:
+    """Whether the steps of the run's last quarter are shorter than those of the one before."""
+    *_, earlier, later = np.array_split(run.history.step, 4)
+    return bool(later.max() < 0.99 * earlier.max())
+
+
+def _where(recent: Sequence[np.ndarray]) -> str:
+    points = np.array(recent)[len(recent) // 2 :]
+    if points.shape[1] > 1:
+        return f"with steps of length {np.linalg.norm(points[-1] - points[-2]):.3g}"
+    low, high = points.min(), points.max()
+    digits = 3 + math.ceil(math.log10(max(abs(low), abs(high), high - low) / (high - low)))
+    return f"between {low:.{digits}g} and {high:.{digits}g}"
+
+
+def _on_schedule(run: Run, recent: Sequence[np.ndarray], basin: Basin | None) -> str:
+    if bounces(recent):
+        return f"It is moving {_where(recent)}. Raise max_iter, or shrink the rate faster."
+    if basin and _steps_to_arrive(run, basin) > 10 * run.n_iter:
+        return f"The steps have become too short to arrive. Raise the rate, or use {_AUTO}."
+    return "Raise max_iter to go on."
+
+
+def _on_slowness(run: Run, rule: Rule, rate: float, basin: Basin) -> str:
+    travel = _steps_to_arrive(run, basin)
+    if travel == math.inf:
+        return f"It has stopped moving short of the minimum. Try another start, or {_AUTO}."
+    if not (basin.curvatures and rule.edge):
+        if travel < run.n_iter:
+            return "Raise max_iter to go on."
+        faster = 2 * rate * (run.n_iter + travel) / run.n_iter
+        return (
+            f"At this rate it would take at least {_about(run.n_iter + travel)} iterations to get "
+            f"near the minimum. Try a rate of {faster:.1g}, or {_AUTO}."
+        )
+    curvatures = basin.curvatures
+
+    def iterations(rate: float, objective: float) -> float:
+        worst = max(_contraction(rule, rate * curvature) for curvature in curvatures)
+        left = math.log(max((objective - basin.objective) / basin.enough, 1.0))
+        return max(left / (-2 * math.log(max(worst, 1e-9))), 1.0) if worst < 1 else math.inf
+
+    needed = run.n_iter + max(iterations(rate, run.objective), travel)
+    rates = [float(f"{r:.2g}") for r in np.geomspace(0.01, 0.9, 40) * rule.edge / curvatures[1]]
+    fewest, best = min((iterations(r, run.history.objective[0]), r) for r in rates)
+    pace = f"At this rate it would take about {_about(needed)} iterations"
+    if fewest < needed / 2 and fewest < 1e6:
+        return f"{pace}; a rate of {best:g} would take about {_about(fewest)}."
+    if needed < 1e5:
+        return f"{pace}. Raise max_iter to go on."
+    return (
+        f"{pace}, and no constant rate is quick on so narrow a valley. Use the default optimizer."
+    )
+
+
+def _steps_to_arrive(run: Run, basin: Basin) -> float:
+    step = float(run.history.step[-1])
+    return float(np.linalg.norm(run.x - basin.x)) / step if step else math.inf
+
+
+def _contraction(rule: Rule, pull: float) -> float:
+    """What a step leaves of the error on a parabola, where rate times curvature is `pull`."""
+    x, m = np.eye(2)
+    direction, _, m, _ = rule.update(pull * x, 0.0, m, 0.0, 1)
+    forgetful = np.array_equal(m, [0, 1])
+    return float(abs(np.linalg.eigvals([x - direction, m * (not forgetful)])).max())
+
+
+def _about(count: float) -> str:
+    return f"{float(f'{count:.2g}'):,.0f}" if count < 1e12 else f"{min(count, 1e16):.0e}"

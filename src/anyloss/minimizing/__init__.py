@@ -1,0 +1,135 @@
+"""Find a minimum of any formula or function."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from anyloss.descent import History, Outcome, Run, Watch, descend
+from anyloss.descent.rates import schedule
+from anyloss.descent.rules import rule_named
+from anyloss.errors import InputError
+from anyloss.minimizing.automatic import automatic
+from anyloss.minimizing.by_rule import ByRule
+from anyloss.minimizing.function import Function, differences, prepare
+from anyloss.minimizing.stationary import Judge
+
+__all__ = ["Function", "Minimum", "minimize"]
+
+MAX_ITER = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """Where a descent ended. `x`, `fun`, `jac`, `nit`, `success` and `message` are as in SciPy.
+
+    `function` can be called on arrays of points, and holds the variables' `names` and its `text`.
+    """
+
+    x: np.ndarray
+    fun: float
+    jac: np.ndarray
+    nit: int
+    success: bool
+    message: str
+    outcome: Outcome
+    history: History = field(repr=False)
+    function: Function = field(repr=False)
+
+    @property
+    def path(self) -> np.ndarray:
+        """One row for each point visited, the start included."""
+        return self.history.coefficients
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.function.names
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+
+def minimize(
+    f: str | Callable[..., Any],
+    x0: Any,
+    *,
+    optimizer: str = "auto",
+    learning_rate: float | str | Callable[[int], float] = "auto",
+    xtol: float | None = None,
+    tol: float = 1e-14,
+    max_iter: int | None = None,
+    grad: Callable[..., Any] | None = None,
+    watch: Watch | None = None,
+) -> Minimum:
+    """Descend from `x0` to a local minimum of `f`.
+
+    Parameters
+    ----------
+    f : a formula, or a function of one array or of one argument for each variable.
+    x0 : a number, a list (a formula's variables go in alphabetical order), or a dict by name.
+    optimizer : "auto", or gd, normalized, momentum, nesterov, adagrad, rmsprop or adam, with
+        settings as in "momentum(0.8)". "auto" with a learning rate means gd.
+    learning_rate : "auto", a number, a formula in the step count t, or a function of t.
+    xtol : stop when a step is shorter than this.
+    tol : the share of the objective that may be left to remove.
+    max_iter : the most steps to take; 10,000 by default.
+    grad : the gradient of a function, which is otherwise derived or found by differences.
+    watch : called with the iteration, the objective and the gap at every point.
+
+    >>> minimize("(1 - x)^2 + 100(y - x^2)^2", [-1.2, 1]).x.round(12)
+    array([1., 1.])
+    >>> minimize("x^3 - 3x^2 + 7", 0.5, optimizer="gd", learning_rate=0.05, xtol=0.001).nit
+    24
+    """
+    _check_limits(xtol, tol, max_iter)
+    rule, rates = rule_named(optimizer), schedule(learning_rate)
+    with np.errstate(all="ignore"):
+        function, start = prepare(f, x0, grad)
+        judge = Judge(function, start, tol)
+        named = optimizer != "auto" or rates is not None
+        method = ByRule(judge, rule, rates, patient=max_iter is not None) if named else None
+        run = descend(
+            method.iterates(start) if method else automatic(judge, start),
+            tol=tol,
+            max_iter=MAX_ITER if max_iter is None else max_iter,
+            xtol=xtol,
+            watch=watch,
+        )
+        run = method.explain(run) if method else run
+        gradient = function.gradient(run.x)
+        if run.outcome is Outcome.SMALL_STEP:
+            run = _after_small_step(run, judge, gradient)
+        success = run.outcome in (Outcome.CONVERGED, Outcome.SMALL_STEP)
+        message = run.message
+        if grad is not None and not success and _disagrees(function, start):
+            message += " Check grad: at the start it does not match the function's own slope."
+    return Minimum(
+        *(run.x, run.objective, gradient, run.n_iter, success, message, run.outcome),
+        *(run.history, function),
+    )
+
+
+def _check_limits(xtol: Any, tol: Any, max_iter: Any) -> None:
+    if not (isinstance(tol, numbers.Real) and 0 <= float(tol) < 1):
+        raise InputError(f"tol must be at least 0 and below 1, not {tol!r}.")
+    if xtol is not None and not (isinstance(xtol, numbers.Real) and 0 < float(xtol) < math.inf):
+        raise InputError(f"xtol must be a number above 0, not {xtol!r}.")
+    if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and int(max_iter) >= 0):
+        raise InputError(f"max_iter must be a whole number, 0 or more, not {max_iter!r}.")
+
+
+def _after_small_step(run: Run, judge: Judge, gradient: np.ndarray) -> Run:
+    """A short step proves nothing, so say what is left, and fail it beside a peak or saddle."""
+    if kind := judge.peak_beside(run.x, gradient):
+        message = f"The step fell below xtol beside {kind}, not a minimum. Start further from it."
+        return replace(run, outcome=Outcome.NOT_A_MINIMUM, message=message)
+    left = f"The gradient that is left has length {np.linalg.norm(gradient):.3g}."
+    return replace(run, message=f"{run.message} {left}")
+
+
+def _disagrees(function: Function, x: np.ndarray) -> bool:
+    given, measured = function.gradient(x), differences(function.value, x)
+    return bool(np.linalg.norm(given - measured) > 1e-3 * np.linalg.norm(measured))
