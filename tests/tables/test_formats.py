@@ -48,6 +48,7 @@ def small_pieces(monkeypatch):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " ").replace(".", ","),
         CLEAN.replace("\n", ",,\n") + ",,,\n,,,\n",
+        "x,y\n1.5,2,\n3,4.25,\n-5,6,\n",
         CLEAN.replace("\n3", "\n\n  \n,\n3"),
         "Prices, by year\n\nExported,2024-01-01\n" + CLEAN,
         "sep=,\n" + CLEAN,
@@ -79,6 +80,11 @@ def test_columns_without_a_header_are_numbered(read_text, content):
     assert table.dropped == 1
 
 
+def test_a_heading_may_look_like_a_pattern(read_text):
+    _, columns = read_text("^a$,*,y\n$1,u,3\n\n4,u,7\n5,v,8\n6,v,9\n")
+    assert columns == {"^a$": [1, 4, 5, 6], "*=v": [0, 0, 1, 1], "y": [3, 7, 8, 9]}
+
+
 def test_headings_may_be_numbers(read_text):
     _, columns = read_text("2019,2020\n1,2\n3,5\n", "2020")
     assert columns == {"2019": [1, 3], "2020": [2, 5]}
@@ -99,7 +105,7 @@ def test_a_quote_inside_a_cell_is_part_of_it(read_text):
         (CLEAN + "7\n8,9\n", "Row 5 has 1 cell, but the table has 2"),
         (CLEAN + "7", "Row 5 has 1 cell"),
         (CLEAN + "\n7,8,9\n", "Row 6 has 3 cells"),
-        ("x,y\n1,2,3\n4,5,6\n7,8,10\n", "Row 2 has 3 cells"),
+        ("x,y\n1,2,3\n2,5,6\n3,8,10\n", "Row 2 has 3 cells"),
         ('c,x,y\n"a,b",1\n"c",2,3\n"c",3,3\n', "Row 2 has 2 cells"),
         (CLEAN + '7,"8', "quote opens in row 5"),
         (gzip.compress(CLEAN.encode() * 99, mtime=0)[:-12], "cut short"),

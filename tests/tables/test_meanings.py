@@ -98,6 +98,10 @@ def test_codes_padded_with_zeros_are_a_category(read_text):
     assert read_text(table_of("01", "02", "01", "12"))[1]["x"] == [1, 2, 1, 12]
 
 
+def test_seasons_are_not_months(read_text):
+    assert "x=2019-20" in read_text(table_of(*["2010-11", "2011-12", "2019-20"] * 2))[1]
+
+
 def test_levels_are_those_of_the_rows_that_are_used(read_text):
     _, columns = read_text("c,y\na,\na,\nb,1\nb,2\nc,3\nc,4\n")
     assert list(columns) == ["c=c", "y"]

@@ -7,6 +7,7 @@ from typer import Option
 
 from anyloss.cli.options import ColumnOptions, EstimatorOptions, FileOptions, text
 from anyloss.cli.printing import aligned, number, print_json, printable, tell, tell_notices
+from anyloss.cli.trace import print_fit_trace
 from anyloss.errors import FitError
 
 if TYPE_CHECKING:
@@ -56,16 +57,17 @@ def fit(
         result = watched_fit(rows, settings, estimator.verbose)
     except FitError as error:
         if trace and error.fit is not None:
-            _print_trace(error.fit, names, json)
+            print_fit_trace(error.fit, names, json)
         raise
     tell_notices(result.notices)
     metrics = evaluation.measure(rows, result)
     accepted = result.converged or result.n_iter == estimator.max_iter
     if save is not None and accepted:
-        Model.from_fit(result, table.encoding, table.target, rows).save(save)
+        options = settings.as_options() | ({"features": columns.feature} if columns.feature else {})
+        Model.from_fit(result, rows, table.encoding, table.target, options).save(save)
 
     if trace:
-        _print_trace(result, names, json)
+        print_fit_trace(result, names, json)
     if json:
         print_json(_as_json(table, result, metrics))
     else:
@@ -125,6 +127,6 @@ def _account(table: "Table", result: "Fit", metrics: Mapping[str, Any]) -> str:
         costliest = sorted(table.gaps.items(), key=lambda gap: -gap[1])
         causes = [f"{name}: {count:,}" for name, count in costliest[:8]]
         rows += f" (missing {', '.join(causes)}{', ...' * (len(costliest) > 8)})"
-    lines = [("Loss", str(result.loss)), ("Rows", rows)]
+    lines = [("Loss", f"{result.loss:.8g}"), ("Rows", rows)]
     lines += [(label, number(metrics[key])) for key, label in _METRICS.items()]
     return f"{aligned(lines, left=2)}\n\n{result.message}"

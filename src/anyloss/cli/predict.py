@@ -33,7 +33,7 @@ def predict(
         result = predict_table(source, fitted.encoding, fitted.predict)
     tell_notices(result.notices)
     negative = sum(int((values < 0).sum()) for values in result.predictions)
-    if negative and fitted.target_min >= 0:
+    if negative and fitted.rows.y_min >= 0:
         count = "1 prediction is" if negative == 1 else f"{negative:,} predictions are"
         tell_notices([f"{count} negative, though the target never was in the fitted rows."])
     if output == "-":

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from anyloss.jsonable import plain
+
 
 def printable(text: str) -> str:
     """Text from a file, unable to move a terminal's cursor or to start a line of its own."""
@@ -46,14 +48,4 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_plain(value), indent=2, allow_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    """A value in JSON's own types, in which an undefined number is null."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(json.dumps(plain(value), indent=2, allow_nan=False))

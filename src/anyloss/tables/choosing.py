@@ -61,6 +61,8 @@ class Choice:
 
     def settle(self, scan: Scan) -> tuple[Encoding, dict[str, Meaning]]:
         """The encoding, short of its levels, and the meaning of every column that the fit uses."""
+        for name in self._fixed:
+            self._check_numeric(scan, name)
         named = {name for feature in self._named for name in feature.inputs}
         alone = {feature.text for feature in self._named}
         reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in alone}
@@ -74,18 +76,17 @@ class Choice:
             raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
 
         computed = {name for feature in self._named for name in feature.computed_from()}
+        computed.update(self._fixed)
         forced = {name for feature in self._named for name in feature.as_categories()}
         used = {*self._fixed, *named, *(feature.text for feature in kept)}
         meanings = {}
         for name in filter(used.__contains__, scan.wanted):
             survey = scan.surveys[name]
             kind: Kind = survey.kind() or "number"
-            if name in self._fixed:
-                self._check_numeric(scan, name, kind)
-            elif kind == "number" and name not in computed and survey.is_codes():
+            if kind == "number" and name not in computed and survey.is_codes():
                 kind = "category"
                 scan.notices.append(f'"{name}" is padded with zeros, so it is read as a category.')
-            elif kind == "number" and name in forced and survey.sorts["word"]:
+            elif kind == "number" and name in forced - computed and survey.sorts["word"]:
                 kind = "category"
             if survey.sorts["other"]:
                 raise InputError(f'Column "{name}" holds {_NESTED}.')
@@ -99,8 +100,8 @@ class Choice:
         word = name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
         return f"Fix the cell or pass --ignore {word}."
 
-    def _check_numeric(self, scan: Scan, name: str, kind: Kind) -> None:
-        if kind == "category":
+    def _check_numeric(self, scan: Scan, name: str) -> None:
+        if scan.surveys[name].kind() == "category":
             role = "The target" if name == self.target else "Column"
             example = scan.surveys[name].examples.get("word")
             such = f", such as {quoted(example)}" if example else ""

@@ -29,7 +29,9 @@ class Delimited:
         if not re.search(r'[^\s,;|"]', "".join(sample)):
             raise InputError("The file is empty.")
         self.separator = find_separator(sample)
-        self.layout = find_layout(list(split(sample, self.separator)), expected)
+        self.layout = find_layout(
+            list(split(sample, self.separator)), expected, self.separator.isspace()
+        )
         rest = iter(lines)
         list(islice(split(rest, self.separator), self.layout.start))
         self._head = "".join(rest).encode()

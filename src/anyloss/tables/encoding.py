@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, get_args
 
 import numpy as np
@@ -46,6 +46,12 @@ class Encoding:
         """Numeric columns, each taken as it is."""
         features = tuple(names)
         return cls(dict.fromkeys(features, NUMBER), features)
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def numbered(count: int) -> "Encoding":
+        """The columns of an array: x0, x1 and so on."""
+        return Encoding.plain(f"x{j}" for j in range(count))
 
     @classmethod
     def draft(cls, meanings: Mapping[str, Meaning], features: Iterable[Feature]) -> "Encoding":

@@ -29,9 +29,12 @@ def encode_frame(X: Any, features: Sequence[str] | None = None) -> tuple[Encodin
     return encoding, _matrix(encoding, columns, frame.n), level_notices(encoding, frame.n)
 
 
-def apply_encoding(encoding: Encoding, X: Any) -> Any:
-    """The matrix of new rows. A missing column, missing text or an unseen level is an error."""
-    frame = _Frame(X)
+def apply_encoding(encoding: Encoding, X: Any, names: Sequence[str] | None = None) -> Any:
+    """The matrix of new rows. A missing column, missing text or an unseen level is an error.
+
+    `names`, if given, stand in for those of X's columns.
+    """
+    frame = _Frame(X, names)
     if encoding.is_plain and frame.names == encoding.inputs:
         block = frame.block()
         if block is not None and all(m.kind != "date" for m in encoding.meanings.values()):
@@ -102,7 +105,7 @@ class _Frame:
     prediction.
     """
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, names: Sequence[str] | None = None) -> None:
         self._is_array = isinstance(X, np.ndarray)
         self._is_pandas = _is_frame_of("pandas", X)
         if not (self._is_array or self._is_pandas or _is_frame_of("polars", X)):
@@ -115,8 +118,10 @@ class _Frame:
         self._native = X
         self._read: dict[str, tuple[Kind, Column]] = {}
         self.n: int = X.shape[0]
-        labels = (f"x{j}" for j in range(X.shape[1])) if self._is_array else list(X.columns)
-        self.names = tuple(map(str, labels))
+        labels = [] if self._is_array else list(X.columns)
+        if names is None and labels and all(isinstance(label, str) for label in labels):
+            names = labels
+        self.names = tuple(names or Encoding.numbered(X.shape[1]).inputs)
         self._places = {name: j for j, name in enumerate(self.names)}
         if len(self._places) < len(self.names):
             name, count = Counter(self.names).most_common(1)[0]

@@ -86,7 +86,9 @@ def find_separator(lines: Sequence[str]) -> str:
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def find_layout(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Layout:
+def find_layout(
+    rows: Sequence[Sequence[str]], expected: Collection[str], spaced: bool = False
+) -> Layout:
     """Find the header among the first rows. One that holds an `expected` name is likeliest."""
     filled = {at: row for at, row in enumerate(rows) if _count_filled(row)}
     width = _commonest(map(len, filled.values()))
@@ -106,7 +108,8 @@ def find_layout(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Lay
         words = _count_filled(row) - len(values[at])
         full = 2 * _count_filled(row) >= len(used) and (len(row) > 1 or width == 1)
         # A first row of data may have gaps, marked "NA" or "?", where a header would have names.
-        heads = at < data and not (values[at] & numeric and words <= len(used) / 2)
+        over_numbers = (row[j] for j in numeric - values[at] if j < len(row))
+        heads = at < data and not (values[at] & numeric and all(map(is_gap, over_numbers)))
         if full and (named or heads):
             fits = len(_without_comment_mark(row, width)) == width
             merits[at] = (len(named), fits, words, at if numeric and at < data else -at)
@@ -120,7 +123,7 @@ def find_layout(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Lay
     header = _without_comment_mark(rows[top], width)
     notices = _skipped(filled, top)
     below = [row for at, row in filled.items() if at > top]
-    if len(header) == width - 1 and len(below) > 1 and _has_row_names(below):
+    if spaced and len(header) == width - 1 and _has_row_names(below):
         header = ["", *header]
     start = top + 1
     if start in filled and start < data and _is_units(rows[start], numeric):
@@ -149,7 +152,7 @@ def _without_comment_mark(row: Sequence[str], width: int) -> Sequence[str]:
 
 def _has_row_names(rows: Sequence[Sequence[str]]) -> bool:
     """R's write.table numbers the rows, and gives that column no heading."""
-    return all(row[0] == str(number) for number, row in enumerate(rows, 1))
+    return all(row[0] == str(number) and row[-1] for number, row in enumerate(rows, 1))
 
 
 def _is_units(row: Sequence[str], numeric: set[int]) -> bool:

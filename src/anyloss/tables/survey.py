@@ -35,7 +35,9 @@ class Survey:
         """None for a column that is empty, or of a type with no meaning here."""
         sorts = self.sorts
         numbers, days, words = sorts["number"], sorts["date"], sorts["word"]
-        if sorts["level"]:
+        if sorts["level"] or (
+            sorts["2019-20"] and not numbers
+        ):  # seasons, some of them like months
             return "category"
         if sorts["flag"] or (words and self._holds_flags()):
             return "flag"
@@ -128,15 +130,13 @@ def _take_in_text(surveys: list[Survey], frame: pl.DataFrame, weight: int) -> No
         sort=pl.when(cell == "na").then(pl.lit("NA")).otherwise(pl.lit("CODE"))
     )
     distinct = distinct.filter(~cell.str.contains(TEXT_GAP))
-    for (at,), group in distinct.partition_by("column", as_dict=True).items():
-        survey = surveys[at]
-        if len(survey.texts) <= MAX_INDICATORS:
-            group = group.group_by("cell").agg(rows.sum())
-            survey.texts.update(
-                dict(zip(group["cell"].to_list(), group["len"].to_list(), strict=True))
-            )
-            if weight < 0:
-                survey.texts = +survey.texts
+    open_columns = [at for at, s in enumerate(surveys) if len(s.texts) <= MAX_INDICATORS]
+    texts = distinct.filter(pl.col("column").is_in(open_columns)).select("column", cell, rows)
+    for at, text, count in texts.iter_rows():
+        counts = surveys[at].texts
+        counts[text] += count
+        if counts[text] <= 0:
+            del counts[text]
     sorted_cells = _sorted_cells(distinct.filter(~cell.str.contains(GAP)))
     sorted_cells = pl.concat([sorted_cells, capitals])
     summary = sorted_cells.group_by("column", "sort").agg(rows.sum(), pl.first("written"))
@@ -165,10 +165,12 @@ def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
         others = others.hstack(dates.parts(others["cell"]).select("first", "second", "open"))
         first, second, is_open = pl.col("first"), pl.col("second"), pl.col("open")
         lower, upper = pl.min_horizontal(first, second), pl.max_horizontal(first, second)
-        is_date = ((lower >= 1) & (lower <= 12) & (upper <= 31)).fill_null(False)
+        month = pl.when(is_open).then(lower).otherwise(first)
+        is_date = ((lower >= 1) & (month <= 12) & (upper <= 31)).fill_null(False)
         tests = {
             "word": ~is_date,
             "date": is_date,
+            "2019-20": cell.str.contains("^[0-9]{4}-(00|1[3-9]|[2-9][0-9])$"),
             "dmy": is_date & is_open & (first > 12),
             "mdy": is_date & is_open & (second > 12),
             "3/4": is_date & is_open & (upper <= 12) & (first != second),

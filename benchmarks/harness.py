@@ -1,0 +1,105 @@
+"""Timing contenders in one run, and writing the results as Markdown tables."""
+
+import math
+import subprocess
+import time
+import warnings
+from dataclasses import dataclass
+
+PEER_TOLERANCE = 1e-6  # a peer that ends further than this above the least objective has not won
+
+
+def seconds(job, budget=2.0, most=200):
+    """The best time of repeated calls and the last result. A long first call is the only one;
+    after a short one, which may have compiled or cached something, at least two more follow."""
+    times = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        while len(times) < most and (sum(times) < budget or (len(times) < 3 and times[-1] < 4)):
+            begun = time.perf_counter()
+            result = job()
+            times.append(time.perf_counter() - begun)
+    time.sleep(0.15)  # BLAS's idle threads spin, and would slow whoever comes next
+    return min(times), result
+
+
+def process_seconds(command, repeats=5, **options):
+    """The best time of a whole process."""
+
+    def job():
+        subprocess.run(command, check=True, capture_output=True, **options)
+
+    return seconds(job, budget=math.inf, most=repeats)[0]
+
+
+@dataclass
+class Entry:
+    name: str
+    time: float
+    gap: float  # above the least objective that any contender reached, as a share of it
+
+    def __str__(self):
+        return f"{duration(self.time)} ({self.gap:.0e})".replace("(0e+00)", "(0)")
+
+
+def race(objective, jobs):
+    """Time each job, and judge what it returns by `objective`. A job may time itself, by
+    returning `Timed`."""
+    results = {}
+    for name, job in jobs.items():
+        taken, result = seconds(job)
+        if isinstance(result, Timed):
+            taken, result = result.time, result.result
+        results[name] = taken, objective(result)
+    least = min(value for _, value in results.values() if value == value)
+    return {
+        name: Entry(name, taken, (value - least) / (abs(least) or 1))
+        for name, (taken, value) in results.items()
+    }
+
+
+@dataclass
+class Timed:
+    time: float
+    result: object
+
+
+def fastest(entries, tolerance=PEER_TOLERANCE):
+    """The quickest of those that reached the optimum or, if none did, the nearest to it."""
+    entries = list(entries)
+    exact = [entry for entry in entries if entry.gap <= tolerance]
+    return min(exact, key=lambda e: e.time) if exact else min(entries, key=lambda e: e.gap)
+
+
+def duration(time):
+    for unit, size in ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
+        if time >= size or unit == "µs":
+            return f"{time / size:.3g} {unit}" if time / size < 999 else f"{time / size:.0f} {unit}"
+    raise AssertionError
+
+
+def ratio(peer, own):
+    """How many times faster anyloss is. A loss is set in bold."""
+    times = peer / own
+    text = f"{times:.2g}x" if times < 10 else f"{times:.0f}x"
+    return text if times >= 1 else f"**{text}**"
+
+
+class Table:
+    """A titled table, printed as its rows arrive. Each benchmark's `run()` returns a list of them."""
+
+    def __init__(self, title, note, *header):
+        self.lines = []
+        self._write(f"## {title}\n\n{note}\n")
+        self.add(*header)
+        self.add(*["---"] * len(header))
+
+    def add(self, *cells):
+        self._write("| " + " | ".join(map(str, cells)) + " |")
+
+    def _write(self, line):
+        self.lines.append(line)
+        print(line, flush=True)
+
+    def __str__(self):
+        return "\n".join(self.lines) + "\n"

@@ -1,0 +1,34 @@
+"""Generated tables that are awkward in the ways that real ones are."""
+
+import numpy as np
+
+
+def realistic(n, p, seed=0, noise="heavy"):
+    """Correlated and skewed columns in mixed units, a few rare flags, and heavy-tailed noise."""
+    rng = np.random.default_rng(seed)
+    factors = rng.standard_normal((n, min(p, 5)))
+    loadings = rng.normal(size=(factors.shape[1], p))
+    loadings *= 0.85 / np.linalg.norm(loadings, axis=0)
+    X = factors @ loadings
+    for start in range(0, n, 2**16):
+        X[start : start + 2**16] += 0.527 * rng.standard_normal(X[start : start + 2**16].shape)
+    for j in range(p):
+        if j % 4 == 1:
+            X[:, j] = np.exp(0.8 * X[:, j])
+        elif j % 10 == 7:
+            X[:, j] = rng.random(n) < max([0.001, 0.0002, 0.02][j // 10 % 3], 5 / n)
+        elif j % 10 == 3:
+            X[:, j] = X[:, j] > 0.5
+        else:
+            X[:, j] += rng.uniform(-5, 5)
+    effect = rng.normal(size=p) * (rng.random(p) < max(0.3, 3 / p) * min(1, 100 / p))
+    y = X @ effect + 10
+    y += rng.standard_t(3, n) if noise == "heavy" else rng.standard_normal(n)
+    X *= 10.0 ** rng.integers(-2, 5, p)
+    return X, y
+
+
+def standardized(X):
+    mean, scale = X.mean(axis=0), X.std(axis=0)
+    scale[scale == 0] = 1
+    return (X - mean) / scale, mean, scale

@@ -1,0 +1,5 @@
+"""Judging a fit: numbers only."""
+
+from anyloss.evaluation.measures import measure
+
+__all__ = ["measure"]

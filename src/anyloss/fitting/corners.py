@@ -1,0 +1,74 @@
+"""The minimum of a quadratic plus a penalty's corners: the proximal Newton step."""
+
+import numpy as np
+
+from anyloss.fitting.curvature import Curvature
+from anyloss.fitting.penalty import Penalty
+
+_MAX_FACES = 2000
+
+
+def minimum(
+    curvature: Curvature,
+    gradient: np.ndarray,
+    theta: np.ndarray,
+    penalty: Penalty,
+    slack: float = 0.0,
+) -> np.ndarray:
+    """The t that minimises g'(t - theta) + (t - theta)'H(t - theta)/2 + corners(t).
+
+    Between corners the problem is a linear system. Solve it on the coordinates that can move,
+    stop each at the first corner that it meets, and repeat. Corners are hit exactly.
+    """
+    if not penalty.has_corners:
+        return theta - curvature.solve(gradient, None, slack)
+    reach = 1 / np.sqrt(np.where(curvature.diagonal > 0, curvature.diagonal, np.inf))
+    solved = False
+    for _ in range(_MAX_FACES):
+        steepest = penalty.steepest(theta, gradient)
+        low, high = penalty.segment(theta, steepest)
+        resting = (theta == low) | (theta == high) | ((theta == 0) & (penalty.l1 > 0))
+        pull = np.where(resting & (abs(steepest) > 1e-13 * abs(gradient)), abs(steepest) * reach, 0)
+        if solved and not pull.any():
+            break
+        # Correlated columns compete for the same residual, so let the keenest go first.
+        room = max(np.count_nonzero(~resting) // 2, 10)
+        entering = pull > (np.partition(pull, -room - 1)[-room - 1] if room < len(pull) else 0)
+        entering |= (pull > 0) & (pull == pull.max())
+        while True:
+            step = -curvature.solve(steepest, ~resting | entering, slack)
+            backwards = entering & (step * steepest >= 0)
+            if not backwards.any():
+                break
+            if solved and np.array_equal(backwards, entering):
+                return theta  # only rounding draws them
+            entering &= ~backwards
+        target, change, solved = _projected(curvature, steepest, theta, step, low, high)
+        theta, gradient = target, gradient + change
+    return theta
+
+
+def _projected(
+    curvature: Curvature,
+    steepest: np.ndarray,
+    theta: np.ndarray,
+    step: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A lower point along the step, bent at the corners; the gradient's change; and whether the
+    whole step was taken."""
+    corner = np.where(step > 0, high, low)
+    lengths = np.where(step != 0, (corner - theta) / step, np.inf)
+    first = lengths.min(initial=np.inf)
+    # A singular face gives an enormous step, so go by the corners and not by halving.
+    ahead = np.sort(lengths[lengths < 1])
+    length, count = 1.0, len(ahead)
+    while True:
+        target = np.where(lengths <= length, corner, theta + length * step)
+        move = target - theta
+        change = curvature.times(move)
+        if length <= first or np.dot(steepest + change / 2, move) < 0:
+            return target, change, bool(first >= 1)
+        count //= 2
+        length = ahead[count]

@@ -1,0 +1,197 @@
+"""The shape of the columns, learned before the descent. It does the work of feature scaling."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.fitting import sampling
+from anyloss.fitting.basis import Basis
+from anyloss.fitting.curvature import Dense
+from anyloss.fitting.moments import Moments
+from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.rank import Spectrum, of_tall, of_wide
+from anyloss.rows import Block, Rows
+from anyloss.rows.arrays import settled
+
+MAX_FACTORED = 5000
+MAX_FACTORED_SPARSE = 1000  # beyond this, products through sparse rows are cheaper than a factor
+SMALL = 2**20  # cells; such a table is copied and centred, and its fit is polished to rounding
+MAX_INFLATION = 1e8  # X'X keeps half its digits
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """`rows` and `sample` are in the working coordinates of `basis`; a short table is its own
+    sample. `moments` are the sample's, and `plain` is their X'X with the `filler` that stands in
+    for its null space. Both are None if there are too many columns. `heavy` numbers the rows that
+    a sample must not miss."""
+
+    rows: Rows
+    sample: Rows
+    basis: Basis
+    look: Block
+    moments: Moments | None = None
+    plain: Dense | None = None
+    filler: np.ndarray | None = None
+    heavy: np.ndarray | None = None
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def is_small(self) -> bool:
+        return is_small(self.rows)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.rows.vector(lambda block: block.weighted(np.ones(len(block))))
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """Each column's root mean square."""
+        if self.moments is not None:
+            return np.sqrt(self.moments.gram.diagonal())
+        (squares,) = self.rows.mean(lambda b: (b.gram_diagonal(b.weighted(np.ones(len(b)))),))
+        _check_range(self.rows, squares)
+        return np.sqrt(squares)
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of a typical target."""
+        return float(abs(self.look.y).mean()) or 1.0
+
+    def size(self, theta: np.ndarray) -> float:
+        """How large the terms of a prediction are, which sets its rounding."""
+        return float(np.dot(self.scale, abs(theta)))
+
+
+def is_small(rows: Rows) -> bool:
+    return rows.size + 4 * rows.span <= SMALL
+
+
+def deviations(rows: Rows) -> np.ndarray:
+    """Each column's standard deviation."""
+
+    def sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        weights = block.weighted(np.ones(len(block)))
+        return block.transposed(weights), block.gram_diagonal(weights)
+
+    mean, squares = rows.with_model(False, _shift(rows.sample(256))).mean(sums)
+    _check_range(rows, squares)
+    return np.sqrt(np.maximum(squares - mean**2, 0))
+
+
+def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored: bool) -> Geometry:
+    """`whole` asks for the moments of every row, and `factored` for a matrix wherever possible."""
+    limit = MAX_FACTORED_SPARSE if rows.is_sparse and not factored else MAX_FACTORED
+    rotates = not penalty.has_corners and (not penalty.l2.any() or penalty.l2[: rows.p].all())
+    wide = rows.n < min(rows.p, MAX_FACTORED) and rotates and not rows.is_sparse
+    count = sampling.sample_size(rows) if not is_small(rows) and rows.p <= limit else None
+    if count is None or whole or wide:
+        look = rows.sample(rows.n if is_small(rows) or wide else 256)
+        basis = Basis(intercept, _shift(look, is_small(rows) or wide) if intercept else None)
+        working = _in_basis(rows, basis, look)
+        look = look.with_model(intercept, basis.shift)
+        if wide:
+            rows.check_finite()
+            return _rotated(rows, basis, of_wide(look, penalty), look, None)
+        if rows.p > limit:
+            return Geometry(working, working, basis, look)
+        found = _measured(working, working, basis, look)
+        if count is None or _is_sound(found):
+            return _ranked(rows, found, penalty)
+
+    sample = rows.sample(count)
+    basis = Basis(
+        intercept, _shift(sample.take(slice(0, None, count // 256 + 1))) if intercept else None
+    )
+    working, sample = basis.applied(rows), sample.with_model(intercept, basis.shift)
+    found = _measured(working, settled(working, sample), basis, sample)
+    assert found.plain is not None
+    if enriched := sampling.enriched(working, sample, found.plain):
+        sample, heavy = enriched
+        found = _measured(working, settled(working, sample), basis, sample, heavy)
+    return _ranked(rows, found, penalty)
+
+
+def _shift(look: Block, always: bool = False) -> np.ndarray | None:
+    """What to subtract from the columns, so that none of them is mostly offset.
+
+    A long table pays for that in every pass, so it is shifted only where it must be.
+    """
+    look = look.with_model(False)
+    X = look.X
+    if always and not look.is_sparse:
+        return (X.T @ np.ones(len(look))) / len(look)
+    ones = np.ones(len(look))
+    mean = look.transposed(ones) / len(look)
+    offset = mean**2 > 0.9999 * look.gram_diagonal(ones) / len(look)
+    if not offset.any():
+        return None
+    first = X[:1].toarray()[0] if look.is_sparse else X[0]  # leaves a constant column exactly zero
+    return np.where(offset, first, 0.0)
+
+
+def _in_basis(rows: Rows, basis: Basis, look: Block) -> Rows:
+    if len(look) < rows.n:
+        return basis.applied(rows)
+    return settled(rows, basis.applied_to(look))
+
+
+def _measured(
+    rows: Rows, sample: Rows, basis: Basis, look: Block, heavy: np.ndarray | None = None
+) -> Geometry:
+    moments = Moments.of(sample, float(look.y.mean()) if basis.intercept else None)
+    _check_range(rows, moments.gram.diagonal(), moments.square)
+    return Geometry(rows, sample, basis, look, moments, Dense(moments.gram), heavy=heavy)
+
+
+def _is_sound(found: Geometry) -> bool:
+    return found.plain is not None and found.plain.inflation < MAX_INFLATION
+
+
+def _ranked(rows: Rows, found: Geometry, penalty: Penalty) -> Geometry:
+    """Deal with columns that repeat others, or nearly do. A penalty deals with them itself."""
+    if not penalty.is_free_of_charge or _is_sound(found):
+        return found
+    assert found.moments is not None
+    spectrum = of_tall(found.sample, found.basis, found.moments)
+    # Rotating a long table costs a matrix product in every pass.
+    can_do_without = not found.is_small and spectrum.inflation < MAX_INFLATION
+    if not (can_do_without or penalty.has_corners or rows.is_sparse):
+        return _rotated(
+            rows, found.basis, spectrum, found.look, found.heavy, found.sample is found.rows
+        )
+    filler = None if penalty.has_corners else spectrum.filler(found.basis.intercept)
+    plain = found.plain if filler is None else Dense(found.moments.gram + filler)
+    notices = spectrum.notices(rows, found.basis.intercept)
+    return Geometry(**vars(found) | {"plain": plain, "filler": filler, "notices": notices})
+
+
+def _rotated(
+    rows: Rows,
+    basis: Basis,
+    spectrum: Spectrum,
+    look: Block,
+    heavy: np.ndarray | None,
+    own_sample: bool = True,
+) -> Geometry:
+    """The geometry on orthogonal columns, which span the same predictions."""
+    basis = spectrum.basis(basis)
+    look = basis.applied_to(look)
+    working = basis.applied(rows)
+    if len(look) == rows.n:
+        working = settled(working, look)
+    found = _measured(
+        working, working if own_sample else settled(working, look), basis, look, heavy
+    )
+    found.notices.extend(spectrum.notices(rows, basis.intercept))
+    return found
+
+
+def _check_range(rows: Rows, squares: np.ndarray, y_square: float = 0.0) -> None:
+    if not np.isfinite(squares.sum() + y_square):
+        rows.check_finite()
+        bad = np.flatnonzero(~np.isfinite(squares))
+        name = f'Column "{rows.names[bad[0]]}"' if len(bad) else "y"
+        raise InputError(f"{name} has values past the limit of 1e150. Change its unit.")

@@ -1,0 +1,168 @@
+"""A kinked problem cut down to the rows near a kink. Every other row is held on its side.
+
+A held row's kink is replaced by a line below it, so the small problem's minimum is a lower bound.
+When no held row has crossed its kink the bound is met, and the minimum is the whole table's.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from anyloss.fitting import interior
+from anyloss.fitting.curvature import with_diagonal
+from anyloss.fitting.geometry import Geometry
+from anyloss.fitting.moments import EPSILON
+from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.rounding import Rounded, Smooth
+from anyloss.rows import Block
+from anyloss.rows.block import joined
+
+if TYPE_CHECKING:
+    from anyloss.losses import Loss
+
+
+@dataclass(frozen=True)
+class Holding:
+    """Each kink of each row takes the slope that it had at `anchor`, rounded to `width`."""
+
+    loss: "Loss"
+    anchor: np.ndarray
+    width: float
+
+    def slopes(self, block: Block, r: np.ndarray, anchored: np.ndarray | None = None) -> np.ndarray:
+        """The slope of the kinks alone. `anchored` are the residuals at the anchor, if known."""
+        smooth = Smooth.of(self.loss, block)
+        anchored = block.residual(self.anchor) if anchored is None else anchored
+        sides = Rounded(smooth, self.width).sides(anchored)
+        pulls = (kink.size * side for kink, side in zip(smooth.kinks, sides, strict=True))
+        return sum(pulls, np.zeros(r.shape))
+
+    def shortfall(self, block: Block, r: np.ndarray, least: float) -> np.ndarray:
+        """How far each row's lines lie below its kinks. Distances below `least` are rounding."""
+        smooth = Smooth.of(self.loss, block)
+        sides = Rounded(smooth, self.width).sides(block.residual(self.anchor))
+        total = np.zeros(r.shape)
+        for (at, size, _), side in zip(smooth.kinks, sides, strict=True):
+            argument = r - at
+            total += size * np.maximum(abs(argument) - side * argument - least, 0.0)
+        return total
+
+
+class Step(NamedTuple):
+    """The small problem's minimum, and its duality gap there (infinite if it has none).
+    `decrease` is from the point it was posed at, and `slopes` are those of each near row's kinks."""
+
+    theta: np.ndarray
+    gap: float
+    decrease: float
+    slopes: np.ndarray
+
+
+def gather(
+    geometry: Geometry, holding: Holding, theta: np.ndarray, choose: Callable[..., np.ndarray]
+) -> tuple[float, np.ndarray, Block]:
+    """One pass: the mean loss, its gradient with every row held, and the rows that `choose` marks,
+    given the block and its residuals."""
+    loss = holding.loss
+
+    def terms(block: Block) -> tuple[float, np.ndarray, list[Block]]:
+        smooth, r = Smooth.of(loss, block), block.residual(theta)
+        held = holding.slopes(block, r, r if theta is holding.anchor else None)
+        pull = block.transposed(block.weighted(held + smooth.value_and_slope(r)[1]))
+        return block.total(smooth.curve.value(r)), pull, [block.where(choose(block, r))]
+
+    value, pull, chosen = geometry.rows.sum(terms)
+    return value / geometry.rows.weight, -pull / geometry.rows.weight, joined(chosen)
+
+
+def verify(
+    geometry: Geometry, holding: Holding, theta: np.ndarray, near: Block
+) -> tuple[float, float, Block]:
+    """One pass: the mean loss, the held rows' shortfall, and those of them that have crossed."""
+    loss, least = holding.loss, rounding(geometry, theta)
+
+    def terms(block: Block) -> tuple[float, list[Block]]:
+        r = block.residual(theta)
+        crossed = block.where(holding.shortfall(block, r, least) > 0)
+        return block.total(loss.on(block.y, block.data).value(r)), [crossed]
+
+    value, found = geometry.rows.sum(terms)
+    crossed = joined(found)
+    crossed = crossed.where(~np.isin(crossed.places, near.places))
+    shortfall = crossed.total(holding.shortfall(crossed, crossed.residual(theta), least))
+    return value / geometry.rows.weight, shortfall / geometry.rows.weight, crossed
+
+
+def rounding(geometry: Geometry, theta: np.ndarray) -> float:
+    return 16 * EPSILON * geometry.size(theta) + 1e-100
+
+
+def solve(
+    geometry: Geometry,
+    holding: Holding,
+    near: Block,
+    theta: np.ndarray,
+    model: tuple[np.ndarray, np.ndarray],
+    penalty: Penalty,
+) -> Step:
+    """`model` is the loss's gradient with every row held, and its smooth part's Hessian."""
+    assert geometry.plain is not None
+    r, share = near.residual(theta), near.weighted(np.full(len(near), 1 / geometry.rows.weight))
+    gradient = model[0] + near.transposed(share * holding.slopes(near, r)) + 2 * penalty.l2 * theta
+    hessian = with_diagonal(model[1], 2 * penalty.l2)
+
+    kinks = Smooth.of(holding.loss, near).kinks
+    sizes = np.array([share * kink.size for kink in kinks]).reshape(-1, len(near))
+    present = sizes > 0
+    owners = np.nonzero(present)[1]
+    offsets = np.array([r - kink.at for kink in kinks]).reshape(sizes.shape)[present]
+    rows = near if present.shape == (1, len(owners)) else near.take(owners)
+    rows = rows.with_matrix(rows.X)
+
+    least = rounding(geometry, theta)
+    typical = float(abs(offsets).mean()) + least if len(offsets) else geometry.unit
+    level = (sizes.sum() or 1.0) / typical
+    steadier = with_diagonal(1e-11 * level * geometry.plain.matrix, 1e-200)
+    if geometry.filler is not None:
+        steadier = steadier + level * geometry.filler
+    scale = np.where(geometry.scale > 0, geometry.scale, 1.0)
+    # A bound is a kink so steep that nothing can push past it.
+    wall = 4 * (abs(gradient) + penalty.l1 + scale * (sizes.sum() or 1.0))
+    for _ in range(8):
+        coordinates, corners, steepness, tilt = _corners(penalty, wall)
+        problem = interior.Kinks(
+            rows,
+            coordinates,
+            np.concatenate([offsets, corners - theta[coordinates]]),
+            np.concatenate([sizes[present], steepness]),
+        )
+        step, duals, balanced = interior.minimum(problem, gradient + tilt, hessian, steadier, least)
+        target = theta + step
+        breach = geometry.size(target - penalty.feasible(target))
+        if not penalty.is_bounded or (balanced and breach <= 1e-9 * typical + least):
+            break
+        wall *= 100
+
+    touching = abs(target[coordinates] - corners) * scale[coordinates] <= 1e-11 * typical
+    target[coordinates[touching]] = corners[touching]
+    target = penalty.feasible(target)
+    step = target - theta
+    arguments = problem.offset - problem.times(step)
+    arguments[len(owners) :] = corners - target[coordinates]
+    gap = float(np.dot(problem.size, abs(arguments)) - np.dot(duals, arguments))
+    gap = max(gap - least * sizes.sum() - 4 * EPSILON * np.dot(problem.size, abs(arguments)), 0.0)
+    decrease = np.dot(problem.size, abs(problem.offset) - abs(arguments))
+    decrease -= np.dot(gradient + tilt + hessian @ step / 2, step)
+    slopes = np.bincount(owners, duals[: len(owners)], len(near)) / share
+    return Step(target, gap if balanced else np.inf, float(decrease), slopes)
+
+
+def _corners(penalty: Penalty, wall: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The penalty's corners as kinks (coordinate, place and size), and the slope to add to them."""
+    below, above = np.isfinite(penalty.lower), np.isfinite(penalty.upper)
+    present = np.array([penalty.l1 > 0, below, above])
+    places = np.array([np.zeros(len(wall)), penalty.lower, penalty.upper])
+    sizes = np.array([penalty.l1, wall, wall])
+    return np.nonzero(present)[1], places[present], sizes[present], wall * (1.0 * above - below)

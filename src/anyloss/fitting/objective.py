@@ -1,0 +1,129 @@
+"""A loss applied to the rows: its value and gradient in one pass, and its Hessian in another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.fitting.moments import Moments
+from anyloss.fitting.penalty import Penalty
+from anyloss.rows import Block, Rows
+
+if TYPE_CHECKING:
+    from anyloss.losses import Loss
+
+
+class Curve(Protocol):
+    """A loss on one block's rows, as a function of their residuals."""
+
+    def value_and_slope(self, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def curvature(self, r: np.ndarray) -> np.ndarray: ...
+
+
+Curves = Callable[[Block], Curve]
+
+
+def curves_of(loss: "Loss") -> Curves:
+    return lambda block: loss.on(block.y, block.data)
+
+
+class Point(NamedTuple):
+    """`value` includes the whole penalty, and `gradient` its smooth part. `spread` is the mean
+    squared slope."""
+
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray
+    spread: float
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.value + self.gradient.sum() + self.spread))
+
+
+@dataclass(frozen=True)
+class Objective:
+    rows: Rows
+    curves: Curves
+    penalty: Penalty
+
+    def at(self, theta: np.ndarray) -> Point:
+        curves = self.curves
+
+        def terms(block: Block) -> tuple[float, np.ndarray, float]:
+            value, slope = curves(block).value_and_slope(block.residual(theta))
+            weighted = block.weighted(slope)
+            spread = np.dot(slope, slope) if block.weights is None else block.total(slope * slope)
+            return block.total(value), block.transposed(weighted), spread
+
+        value, pull, spread = self.rows.mean(terms)
+        penalty = self.penalty
+        return Point(theta, value + penalty.value(theta), 2 * penalty.l2 * theta - pull, spread)
+
+    def hessian(self, theta: np.ndarray, signed: bool = False) -> tuple[np.ndarray, float]:
+        """The loss's Hessian and its mean curvature. Unless `signed`, concave rows count as flat."""
+        curves = self.curves
+
+        def terms(block: Block) -> tuple[np.ndarray, float]:
+            bend = _bend(curves, block, theta, signed)
+            return block.gram(bend), (np.maximum(bend, 0) if signed else bend).sum()
+
+        matrix, level = self.rows.mean(terms, tall=True)
+        return matrix, level
+
+    def level(self, theta: np.ndarray) -> float:
+        """The mean curvature."""
+        curves = self.curves
+        return float(self.rows.mean(lambda block: (_bend(curves, block, theta).sum(),))[0])
+
+    def bends(self, theta: np.ndarray) -> np.ndarray:
+        """Each row's weight times its curvature."""
+        curves = self.curves
+        return self.rows.vector(lambda block: _bend(curves, block, theta))
+
+    def undefined(self, theta: np.ndarray) -> InputError:
+        """Why the objective is not finite here."""
+        self.rows.check_finite()
+        curves = self.curves
+
+        def first(block: Block) -> tuple[list[tuple[int, float]]]:
+            value, slope = curves(block).value_and_slope(block.residual(theta))
+            bad = np.flatnonzero(~np.isfinite(block.weighted(value + slope)))
+            return ([(block.numbers[i], block.y[i]) for i in bad[:1]],)
+
+        for row, y in self.rows.sum(first)[0]:
+            return InputError(
+                f"The loss is undefined or overflows in row {row} (counting from 0), where y is "
+                f"{y:g}. Change the loss, or leave out such rows."
+            )
+        return InputError("The loss overflows on these rows. Change the unit of y.")
+
+
+@dataclass(frozen=True)
+class FromMoments(Objective):
+    """The loss bend/2 * r^2, without a pass."""
+
+    moments: Moments
+    bend: float
+
+    def at(self, theta: np.ndarray) -> Point:
+        square, penalty = max(self.moments.mean_square(theta), 0.0), self.penalty
+        gradient = 2 * penalty.l2 * theta - self.bend * self.moments.pull(theta)
+        value = self.bend / 2 * square + penalty.value(theta)
+        return Point(theta, value, gradient, self.bend**2 * square)
+
+
+def mean_loss(rows: Rows, loss: "Loss", theta: np.ndarray) -> float:
+    return rows.mean(lambda b: (b.total(loss.on(b.y, b.data).value(b.residual(theta))),))[0]
+
+
+def _bend(curves: Curves, block: Block, theta: np.ndarray, signed: bool = False) -> np.ndarray:
+    bend = curves(block).curvature(block.residual(theta))
+    if not np.isfinite(bend.sum()):
+        # abs(r)^1.5 at zero, say. Any large number holds such a row in place well enough.
+        finite = np.isfinite(bend)
+        bend = np.where(finite, bend, abs(bend[finite]).max(initial=0))
+    return block.weighted(bend if signed or bend.min(initial=0) >= 0 else np.maximum(bend, 0))

@@ -1,0 +1,70 @@
+"""What is charged for the coefficients themselves, and where they may lie."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """sum(l1 * abs(theta) + l2 * theta^2) for lower <= theta <= upper, coordinate by coordinate.
+
+    l2 is smooth, and the objective counts it in its gradient. The rest are the corners.
+    """
+
+    l1: np.ndarray
+    l2: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def ridge(cls, l2: np.ndarray) -> "Penalty":
+        limit = np.full(len(l2), np.inf)
+        return cls(np.zeros(len(l2)), l2, -limit, limit)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    @cached_property
+    def has_corners(self) -> bool:
+        return bool(self.l1.any()) or self.is_bounded
+
+    @cached_property
+    def is_free_of_charge(self) -> bool:
+        return not (self.l1.any() or self.l2.any())
+
+    def value(self, theta: np.ndarray) -> float:
+        if self.is_free_of_charge:
+            return 0.0
+        return float(np.dot(self.l1, abs(theta)) + np.dot(self.l2 * theta, theta))
+
+    def rise(self, theta: np.ndarray, target: np.ndarray) -> float:
+        """How much more the corners charge at `target` than at `theta`."""
+        return float(np.dot(self.l1, abs(target) - abs(theta)))
+
+    def feasible(self, theta: np.ndarray) -> np.ndarray:
+        return np.clip(theta, self.lower, self.upper) if self.is_bounded else theta
+
+    def prox(self, theta: np.ndarray, rate: float | np.ndarray) -> np.ndarray:
+        """The proximal step of the corners: shrink towards zero, then keep within the bounds."""
+        reach = rate * self.l1
+        return self.feasible(theta - np.clip(theta, -reach, reach))
+
+    def steepest(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The smallest subgradient: zero for a coordinate that a corner holds in place."""
+        up = np.where(theta < self.upper, gradient + np.where(theta < 0, -self.l1, self.l1), 0)
+        down = np.where(theta > self.lower, gradient + np.where(theta > 0, self.l1, -self.l1), 0)
+        return np.minimum(up, 0) + np.maximum(down, 0)
+
+    def segment(self, theta: np.ndarray, steepest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The corners either side of each coordinate, as it sets off downhill."""
+        side = np.where(theta == 0, -steepest, theta) * (self.l1 > 0)
+        return (
+            np.where(side > 0, np.maximum(self.lower, 0), self.lower),
+            np.where(side < 0, np.minimum(self.upper, 0), self.upper),
+        )
+
+    def take(self, index: np.ndarray) -> "Penalty":
+        return Penalty(self.l1[index], self.l2[index], self.lower[index], self.upper[index])

@@ -1,0 +1,157 @@
+"""The options of a fit, and their checks."""
+
+import numbers
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.fitting.penalty import Penalty
+from anyloss.jsonable import plain
+
+if TYPE_CHECKING:
+    from anyloss.losses import LossLike
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """As for `Regressor`, which documents them."""
+
+    loss: "LossLike" = "squared"
+    l1: Any = 0
+    l2: Any = 0
+    standardize: bool | str = "auto"
+    cv: Any = 5
+    bounds: Any = None
+    fit_intercept: bool = True
+    optimizer: str = "auto"
+    learning_rate: Any = "auto"
+    start: Any = None
+    batch_size: int | None = None
+    max_iter: int | None = None
+    tol: float = 1e-10
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    def __post_init__(self) -> None:
+        for name, least in ("batch_size", 1), ("max_iter", 1), ("n_jobs", -np.inf):
+            value = getattr(self, name)
+            if value is not None and not (is_integer(value) and value >= least and value):
+                kind = "positive whole number" if least == 1 else "whole number other than 0"
+                raise InputError(f"{name} must be a {kind}, not {value!r}.")
+        if not (isinstance(self.tol, numbers.Real) and 0 <= float(self.tol) < np.inf):
+            raise InputError(f"tol must be a number, zero or more, not {self.tol!r}.")
+        if self.standardize not in (True, False, "auto"):
+            raise InputError(
+                f'standardize must be True, False or "auto", not {self.standardize!r}.'
+            )
+        if self.fit_intercept not in (True, False):
+            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        if not isinstance(self.optimizer, str):
+            raise InputError(f'optimizer must be a name such as "adam", not {self.optimizer!r}.')
+
+    @property
+    def is_textbook(self) -> bool:
+        return not (_is("auto", self.optimizer) and _is("auto", self.learning_rate)) or bool(
+            self.batch_size
+        )
+
+    @property
+    def searched(self) -> list[str]:
+        """The penalties that cross-validation is to choose."""
+        return [name for name in ("l1", "l2") if _is("cv", getattr(self, name))]
+
+    @property
+    def standardizes(self) -> bool:
+        return bool(self.searched if self.standardize == "auto" else self.standardize)
+
+    @property
+    def seed(self) -> int:
+        state = self.random_state
+        if is_integer(state) and state >= 0:
+            return int(state)
+        if state is None or isinstance(state, np.random.RandomState | np.random.Generator):
+            return int.from_bytes((state or np.random.default_rng()).bytes(4))
+        raise InputError(f"random_state must be a whole number, zero or more, not {state!r}.")
+
+    def as_options(self) -> dict[str, Any]:
+        """Those that are not the default, less any that are code: a splitter or a function."""
+        options = {"loss": str(self.loss)}
+        for name, value in vars(self).items():
+            if value is not getattr(Settings, name) and name not in options:
+                value = plain(value)
+                if _is_data(value) and value != getattr(Settings, name):
+                    options[name] = value
+        return options
+
+    def penalty(self, p: int) -> Penalty:
+        """The penalty as given, on p columns and any intercept. One yet to be chosen is 1."""
+        m = p + bool(self.fit_intercept)
+        l1, l2, upper = np.zeros(m), np.zeros(m), np.full(m, np.inf)
+        lower = -upper
+        for name, amounts in ("l1", l1), ("l2", l2):
+            given = getattr(self, name)
+            if not (isinstance(given, int | float) and given == 0):
+                amounts[:p] = 1 if _is("cv", given) else _per_column(given, name, p, ', or "cv"')
+                if not (np.isfinite(amounts).all() and (amounts >= 0).all()):
+                    raise InputError(f"{name} must be finite, and zero or more.")
+        if self.bounds is not None:
+            try:
+                low, high = self.bounds
+            except (TypeError, ValueError):
+                raise InputError("bounds must be a pair: (lower, upper).") from None
+            lower[:p] = _per_column(_or(low, -np.inf), "The lower bound", p)
+            upper[:p] = _per_column(_or(high, np.inf), "The upper bound", p)
+            if not (fine := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+                j = int(fine.argmin())
+                raise InputError(
+                    f"The bounds of coefficient {j} leave no room: {lower[j]:g} to {upper[j]:g}."
+                )
+        return Penalty(l1, l2, lower, upper)
+
+    def first_model(self, p: int) -> np.ndarray | None:
+        if self.start is None:
+            return None
+        m = p + bool(self.fit_intercept)
+        what = "the coefficients, then the intercept" if self.fit_intercept else "the coefficients"
+        try:
+            start = np.array(self.start, float).ravel()
+        except (TypeError, ValueError):
+            start = np.zeros(0)
+        if len(start) != m or not np.isfinite(start).all():
+            raise InputError(f"start must be {m} finite number{'s' * (m != 1)}: {what}.")
+        return start
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _is_data(value: Any, depth: int = 2) -> bool:
+    if isinstance(value, list):
+        return depth > 0 and all(_is_data(item, depth - 1) for item in value)
+    return value is None or isinstance(value, str | int | float)
+
+
+def _is(word: str, value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == word
+
+
+def _or(limit: Any, default: float) -> Any:
+    if isinstance(limit, list | tuple):
+        return [default if entry is None else entry for entry in limit]
+    return default if limit is None else limit
+
+
+def _per_column(given: Any, name: str, p: int, otherwise: str = "") -> np.ndarray:
+    try:
+        values = np.asarray(given, float)
+    except (TypeError, ValueError):
+        values = None
+    if values is None or values.shape not in ((), (p,)):
+        found = repr(given) if values is None else f"{values.size} numbers"
+        raise InputError(
+            f"{name} must be a number, or one for each of the {p} columns{otherwise}; not {found}."
+        )
+    return values

@@ -1,0 +1,215 @@
+"""A fitted model: predict, save, load. Nothing here needs SymPy or scikit-learn."""
+
+import json
+import math
+import os
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anyloss.atomic import replacing
+from anyloss.errors import InputError
+from anyloss.formula.syntax import parse
+from anyloss.jsonable import plain
+from anyloss.penalty_path import Path
+from anyloss.rows import Rows
+from anyloss.rows.arrays import product
+from anyloss.tables.encoding import Encoding
+
+if TYPE_CHECKING:
+    from anyloss.fitting import Fit
+
+FORMAT = "anyloss model"
+VERSION = 1
+MAX_BYTES = 2**28
+_MAX_WIDTH = 10**7
+_MAX_PATH_NUMBERS = 100_000  # a longer path is saved without its coefficients
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """Enough to tell the rows that a model was fitted on from any others."""
+
+    n: int
+    weight: float
+    y_min: float
+    y_sum: float
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Fingerprint":
+        least, total = rows.sum(lambda b: ([b.y.min(initial=np.inf)], b.total(b.y)))
+        return cls(rows.n, rows.weight, float(min(least)), total)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """X had `width` columns, named `given` if they had names. `l1` and `l2` are per column, as
+    they were applied. `options` are the estimator's, as far as JSON can hold them."""
+
+    coef: np.ndarray
+    intercept: float
+    loss: str
+    encoding: Encoding
+    target: str
+    width: int
+    given: tuple[str, ...] | None
+    l1: np.ndarray
+    l2: np.ndarray
+    path: Path | None
+    converged: bool
+    gap: float
+    n_iter: int
+    rows: Fingerprint
+    options: dict[str, Any]
+
+    @classmethod
+    def from_fit(
+        cls, fit: "Fit", rows: Rows, encoding: Encoding, target: str, options: dict[str, Any]
+    ) -> "Model":
+        return cls(
+            fit.coef,
+            fit.intercept,
+            str(fit.loss),
+            encoding,
+            target,
+            width=len(encoding.inputs),
+            given=encoding.inputs,
+            l1=fit.penalty.l1[: rows.p],
+            l2=fit.penalty.l2[: rows.p],
+            path=fit.path,
+            converged=fit.converged,
+            gap=fit.gap,
+            n_iter=fit.n_iter,
+            rows=Fingerprint.of(rows),
+            options=options,
+        )
+
+    def of_table(self, width: int, given: tuple[str, ...] | None) -> "Model":
+        return Model(**vars(self) | {"width": width, "given": given})
+
+    def with_coefficients(self, coef: np.ndarray, intercept: float) -> "Model":
+        if coef is self.coef and intercept == self.intercept:
+            return self
+        return replace(self, coef=np.asarray(coef, float), intercept=float(intercept))
+
+    def predict(self, matrix: Any) -> np.ndarray:
+        return product(matrix, self.coef, self.intercept)
+
+    def save(self, path: FilePath) -> None:
+        saved = {
+            "format": FORMAT,
+            "version": VERSION,
+            "target": self.target,
+            "loss": self.loss,
+            "intercept": self.intercept,
+            "coef": dict(zip(self.encoding.names, self.coef.tolist(), strict=True)),
+            "table": self.encoding.to_dict() | {"width": self.width, "given": self.given},
+            "options": self.options,
+            "fit": {
+                **{name: getattr(self, name) for name in ("converged", "gap", "n_iter")},
+                **{name: _compact(getattr(self, name)) for name in ("l1", "l2")},
+                "rows": vars(self.rows),
+                "path": _saved_path(self.path),
+            },
+        }
+        text = json.dumps(plain(saved), indent=2, allow_nan=False)
+        with replacing(path) as file:
+            file.write(text.encode() + b"\n")
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Model":
+        if os.path.getsize(path) > MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {MAX_BYTES >> 20} MB for a model.")
+        with open(path, "rb") as file:
+            try:
+                saved = json.load(file)
+            except (ValueError, RecursionError):
+                raise InputError(f"{path} is not a model, or is damaged: it is not JSON.") from None
+        if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+            raise InputError(f"{path} is not a model saved by anyloss.")
+        if type(version := saved.get("version")) is int and version > VERSION:
+            raise InputError(
+                f"{path} is from a newer anyloss (format {version}). Upgrade to use it."
+            )
+        try:
+            return _read(saved)
+        except InputError as error:
+            raise InputError(f"The model {path} is damaged. {error}") from None
+        except KeyError as error:
+            raise InputError(f"The model {path} is damaged: {error} is missing.") from None
+
+
+def _read(saved: dict[str, Any]) -> Model:
+    if saved["version"] != VERSION:
+        raise InputError("Its version is not one that was ever released.")
+    table, coef, fit = (_entry(saved, key, dict) for key in ("table", "coef", "fit"))
+    encoding, rows = Encoding.from_dict(table), _entry(fit, "rows", dict)
+    if coef.keys() != set(encoding.names):
+        raise InputError("Its coefficients do not match its columns.")
+    width, given = (
+        _entry(table, "width", int),
+        table["given"] and tuple(_entry(table, "given", list)),
+    )
+    if not len(encoding.inputs) <= width <= _MAX_WIDTH or (given and len(given) != width):
+        raise InputError("Its description of the columns is damaged.")
+    parse(loss := _entry(saved, "loss", str))
+
+    def per_column(key: str) -> np.ndarray:
+        values = fit[key] if isinstance(fit[key], list) else [fit[key]] * len(coef)
+        if len(values) != len(coef):
+            raise InputError(f'Its "{key}" does not match its columns.')
+        return np.array([_number({key: value}, key) for value in values])
+
+    return Model(
+        np.array([_number(coef, name) for name in encoding.names]),
+        _number(saved, "intercept"),
+        loss,
+        encoding,
+        _entry(saved, "target", str),
+        width,
+        given,
+        per_column("l1"),
+        per_column("l2"),
+        fit["path"] and _read_path(_entry(fit, "path", dict)),
+        _entry(fit, "converged", bool),
+        math.nan if fit["gap"] is None else _number(fit, "gap"),
+        _entry(fit, "n_iter", int),
+        Fingerprint(
+            _entry(rows, "n", int), *(_number(rows, k) for k in ("weight", "y_min", "y_sum"))
+        ),
+        _entry(saved, "options", dict),
+    )
+
+
+def _entry(saved: dict[str, Any], key: str, kind: type) -> Any:
+    if type(saved[key]) is not kind:
+        raise InputError(f'Its "{key}" is of the wrong type.')
+    return saved[key]
+
+
+def _number(saved: dict[str, Any], key: str) -> float:
+    if type(saved[key]) not in (int, float) or not abs(saved[key]) < 1.7e308:
+        raise InputError(f'Its "{key}" is not a finite number.')
+    return float(saved[key])
+
+
+def _compact(values: np.ndarray) -> Any:
+    return values if np.any(values != values[:1]) else float(values[:1].sum())
+
+
+def _saved_path(path: Path | None) -> dict[str, Any] | None:
+    if path is None or path.coef.size <= _MAX_PATH_NUMBERS:
+        return path and vars(path)
+    return vars(path) | {"coef": [[]] * len(path.values)}
+
+
+def _read_path(saved: dict[str, Any]) -> Path:
+    try:
+        arrays = [np.array(saved[key], float) for key in ("values", "coef", "intercept", "scores")]
+        (length,) = {len(array) for array in arrays}
+        return Path(_entry(saved, "name", str), *arrays, range(length)[saved["best"]])  # type: ignore[call-arg, arg-type]
+    except (TypeError, ValueError, IndexError, OverflowError):
+        raise InputError("Its penalty path does not hold together.") from None

@@ -1,0 +1,226 @@
+"""The scikit-learn face."""
+
+import pickle
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
+
+from anyloss import fitting, inputs
+from anyloss.errors import InputError, Notice
+from anyloss.evaluation.measures import score
+from anyloss.fitting import Settings
+from anyloss.losses import LossLike, resolve
+from anyloss.model import FilePath, Model
+from anyloss.rows import from_arrays
+
+__all__ = ["ConvergenceWarning", "Regressor", "load"]
+
+_SETTINGS = [field.name for field in fields(Settings)]
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """The linear model that minimises any loss.
+
+    With p = X @ coef + intercept and r = y - p, the objective is
+
+        mean(loss) + sum(l1 * abs(coef)) + sum(l2 * coef^2)
+
+    Parameters
+    ----------
+    loss : a name such as "huber" or "quantile(0.9)", a formula in r, y, p and the columns of
+        `loss_data`, or a function of (r) or of (y, p).
+    features : columns and formulas to fit on, such as "log(area)"; "." is the default set.
+    l1, l2 : a number, one for each column, or "cv" to choose by cross-validation.
+    standardize : whether l1 and l2 apply to columns of unit variance. "auto" means for "cv" only.
+    cv : a number of folds, or a scikit-learn splitter.
+    bounds : (lower, upper) for the coefficients; each is a number, one for each column, or None.
+    fit_intercept : the intercept is never penalised or bounded.
+    optimizer : "auto", or a textbook rule: gd, normalized, momentum, nesterov, adagrad, rmsprop, adam.
+    learning_rate : for a textbook rule: "auto", a number, a formula in the step count t, or a function.
+    start : the coefficients and then the intercept to begin from.
+    batch_size : rows in each step of stochastic descent; `max_iter` then counts epochs.
+    max_iter : the most iterations to take.
+    tol : the gap at which the fit has converged.
+    n_jobs : threads; by default every core. The result does not depend on it.
+    verbose : whether to report progress on standard error.
+    random_state : the seed for folds and batches.
+
+    Attributes
+    ----------
+    coef_, intercept_ : in the columns' own units. `coef_names_` names the coefficients.
+    converged_, gap_, n_iter_ : `gap_` is the share of the objective that is left to remove.
+    history_ : the objective, gap, step and coefficients of each iteration.
+    loss_ : the loss as text, with any automatic threshold filled in.
+    l1_, l2_ : the penalties that were applied to each column.
+    path_ : the penalties tried by cross-validation with their coefficients and scores, or None.
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4], [5]], [5, 7, 900, 11, 13]
+    >>> model = Regressor("absolute").fit(X, y)
+    >>> model.predict([[10]]).round(9)
+    array([23.])
+    """
+
+    def __init__(
+        self,
+        loss: LossLike = "squared",
+        *,
+        features: Sequence[str] | None = None,
+        l1: Any = 0,
+        l2: Any = 0,
+        standardize: bool | str = "auto",
+        cv: Any = 5,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        optimizer: str = "auto",
+        learning_rate: Any = "auto",
+        start: Any = None,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        tol: float = 1e-10,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.loss = loss
+        self.features = features
+        self.l1 = l1
+        self.l2 = l2
+        self.standardize = standardize
+        self.cv = cv
+        self.bounds = bounds
+        self.fit_intercept = fit_intercept
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.start = start
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> Self:
+        """`loss_data` is a data frame or dict of the per-row values that the loss names."""
+        settings = self._settings()
+        loss = resolve(settings.loss)
+        given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
+        result = fitting.fit(given.rows, settings, _report if self.verbose else None)
+        vars(self).pop("_stream", None)
+        self._keep(result, given, settings)
+        if not result.converged:
+            warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> Self:
+        """Learn from one more batch of rows. The first batch fixes the columns and their levels."""
+        from anyloss.fitting.online import partial_fit
+
+        settings, fitted = self._settings(), None
+        loss = resolve(settings.loss)
+        if hasattr(self, "_model"):
+            model = self._fitted()
+            rows = inputs.to_judge(model, X, _flat(y), sample_weight, loss_data, loss)
+            given = inputs.Inputs(rows, model.encoding, model.target, model.width, model.given, [])
+            fitted = (
+                np.r_[model.coef, [model.intercept] * settings.fit_intercept],
+                model.rows.weight,
+            )
+        else:
+            given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
+        result, self._stream = partial_fit(given.rows, settings, vars(self).get("_stream"), fitted)
+        self._keep(result, given, settings)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        model = self._fitted()
+        matrix = inputs.matrix_for(model, X)
+        predictions = model.predict(matrix)
+        if not np.isfinite(predictions).all():
+            from_arrays(
+                matrix, np.zeros(len(predictions)), names=model.encoding.names
+            ).check_finite()
+        return predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> float:
+        """The share of the loss removed, against the best constant prediction: R² if squared."""
+        model = self._fitted()
+        rows = inputs.to_judge(model, X, y, sample_weight, loss_data, resolve(model.loss))
+        return score(rows, model)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as JSON. An existing file is replaced only once the new one is whole."""
+        self._fitted().save(path)
+
+    def _settings(self) -> Settings:
+        given = {name: getattr(self, name) for name in _SETTINGS}
+        return Settings(**given | {"loss": resolve(self.loss)})
+
+    def _keep(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> None:
+        options = settings.as_options()
+        if self.features is not None:
+            options["features"] = np.atleast_1d(self.features).tolist()
+        model = Model.from_fit(result, given.rows, given.encoding, given.target, options)
+        self._adopt(model.of_table(given.width, given.given))
+        self.history_ = result.history
+        for notice in given.notices + result.notices:
+            warnings.warn(notice, Notice, stacklevel=3)
+
+    def _adopt(self, model: Model) -> None:
+        self._model = model
+        self.coef_, self.intercept_, self.loss_ = model.coef, model.intercept, model.loss
+        self.converged_, self.gap_, self.n_iter_ = model.converged, model.gap, model.n_iter
+        self.l1_, self.l2_, self.path_ = model.l1, model.l2, model.path
+        self.coef_names_, self.n_features_in_ = model.encoding.names, model.width
+        vars(self).pop("feature_names_in_", None)
+        if model.given is not None:
+            self.feature_names_in_ = np.array(model.given, object)
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise NotFittedError("This Regressor is not fitted yet. Call fit first.")
+        return self._model.with_coefficients(self.coef_, self.intercept_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        try:
+            pickle.dumps(self.loss)
+        except (pickle.PicklingError, AttributeError):  # a lambda travels as its formula
+            state["loss"] = str(resolve(self.loss))
+        return state
+
+
+def load(path: FilePath) -> Regressor:
+    """The fitted Regressor that `save` or `anyloss fit --save` wrote."""
+    model = Model.load(path)
+    try:
+        resolve(model.loss)
+        regressor = Regressor(**{"loss": model.loss} | model.options)
+    except (TypeError, InputError) as error:
+        raise InputError(f"The model {path} is damaged. {error}") from None
+    regressor._adopt(model)
+    return regressor
+
+
+def _flat(y: Any) -> Any:
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. It is used as one."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+    return y
+
+
+def _report(iteration: int, objective: float, gap: float) -> None:
+    if iteration <= 10 or not iteration % 10 ** (len(str(iteration)) - 1):
+        print(f"Iteration {iteration}: objective {objective:.8g}, gap {gap:.2g}", file=sys.stderr)

@@ -1,0 +1,181 @@
+"""A few thousand rows in memory, and the products of them that a fit needs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(slots=True)
+class Block:
+    """`numbers` are the rows' places in the table. `stored` is X as it lies in memory: an array of
+    any type or a CSR matrix. The model sees it less `shift`, and then a column of ones if it has
+    an `intercept`; `theta` has one entry for each of those columns."""
+
+    stored: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    data: Mapping[str, np.ndarray]
+    numbers: range | np.ndarray
+    intercept: bool = False
+    shift: np.ndarray | None = None
+    _converted: Any = field(default=None, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.stored, np.ndarray)
+
+    @property
+    def X(self) -> Any:
+        if self.shift is None and self.stored.dtype == np.float64:
+            return self.stored
+        if self._converted is None:
+            if self.shift is None:
+                self._converted = self.stored.astype(np.float64)
+            elif self.is_sparse:
+                sparse = type(self.stored)  # only columns that are full already are ever shifted
+                ones = sparse(np.ones((len(self), 1)))
+                self._converted = self.stored - ones @ sparse(self.shift[None])
+            else:
+                self._converted = self.stored - self.shift
+        return self._converted
+
+    @property
+    def places(self) -> np.ndarray:
+        numbers = self.numbers
+        return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+    def part_of(self, vector: np.ndarray) -> np.ndarray:
+        """These rows' entries in a vector over the whole table."""
+        numbers = self.numbers
+        return vector[slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers]
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        """The predictions. `theta` may have a column for each of several models."""
+        if not self.intercept:
+            return self.X @ theta
+        product = self.X @ theta[:-1]
+        product += theta[-1]
+        return product
+
+    def residual(self, theta: np.ndarray) -> np.ndarray:
+        if not self.intercept:
+            return self.y - self.X @ theta
+        # The intercept goes first: a large offset in y then cancels before anything is rounded.
+        residual = self.y - theta[-1]
+        residual -= self.X @ theta[:-1]
+        return residual
+
+    def transposed(self, v: np.ndarray) -> np.ndarray:
+        """X'v. The row weights play no part."""
+        X = self.X
+        product = X.T @ v if self.is_sparse else _dot(v, X)
+        return np.concatenate([product, [v.sum()]]) if self.intercept else product
+
+    def gram(self, v: np.ndarray | None = None) -> np.ndarray:
+        """X' diag(v) X. The row weights play no part."""
+        if v is not None and np.count_nonzero(v) < len(v) / 2:
+            kept = np.flatnonzero(v)
+            return self.take(kept).gram(v[kept])
+        X = self.X
+        if self.is_sparse:
+            inner = (X.T @ (X if v is None else X.multiply(v[:, None]).tocsr())).toarray()
+        elif v is None or v.min(initial=0) >= 0:
+            # An array times its own transpose takes half the work.
+            root = X if v is None else X * np.sqrt(v)[:, None]
+            inner = _dot(root.T, root)
+        else:
+            inner = _dot(X.T, X * v[:, None])
+        if not self.intercept:
+            return inner
+        gram = np.empty((len(inner) + 1,) * 2)
+        gram[:-1, :-1] = inner
+        gram[-1] = gram[:, -1] = self.transposed(np.ones(len(self)) if v is None else v)
+        return gram
+
+    def gram_diagonal(self, v: np.ndarray) -> np.ndarray:
+        X = self.X
+        inner = X.power(2).T @ v if self.is_sparse else np.einsum("i,ij,ij->j", v, X, X)
+        return np.concatenate([inner, [v.sum()]]) if self.intercept else inner
+
+    def weighted(self, v: np.ndarray) -> np.ndarray:
+        """`v` times the weights. A row of weight zero is absent, even if its loss is undefined."""
+        if self.weights is None:
+            return v
+        product = v * self.weights
+        return product if np.isfinite(product.sum()) else np.where(self.weights > 0, product, 0.0)
+
+    def total(self, v: np.ndarray) -> float:
+        return float(self.weighted(v).sum())
+
+    def take(self, index: slice | np.ndarray) -> "Block":
+        """The rows at these positions in the block."""
+        stored, numbers = self.stored, self.numbers
+        if isinstance(index, slice):
+            stored, numbers = stored[index], numbers[index]
+        else:
+            quick = not self.is_sparse and stored.flags.c_contiguous
+            stored = stored.take(index, axis=0) if quick else stored[index]
+            numbers = index + numbers.start if isinstance(numbers, range) else numbers[index]
+        weights = None if self.weights is None else self.weights[index]
+        data = {name: column[index] for name, column in self.data.items()}
+        return Block(stored, self.y[index], weights, data, numbers, self.intercept, self.shift)
+
+    def where(self, keep: np.ndarray) -> "Block":
+        """The rows that `keep` marks, less those of weight zero."""
+        return self.take(
+            np.flatnonzero(keep if self.weights is None else keep & (self.weights > 0))
+        )
+
+    def with_matrix(self, X: Any) -> "Block":
+        """The same rows with other columns, which are already shifted."""
+        return Block(X, self.y, self.weights, self.data, self.numbers, self.intercept)
+
+    def with_weights(self, weights: np.ndarray | None) -> "Block":
+        return Block(
+            self.stored, self.y, weights, self.data, self.numbers, self.intercept, self.shift
+        )
+
+    def with_model(self, intercept: bool, shift: np.ndarray | None = None) -> "Block":
+        return Block(self.stored, self.y, self.weights, self.data, self.numbers, intercept, shift)
+
+    def split(self, height: int) -> Iterator["Block"]:
+        """Even parts of at most `height` rows."""
+        count = -(-len(self) // height)
+        for i in range(count):
+            part = slice(len(self) * i // count, len(self) * (i + 1) // count)
+            yield self.take(part) if count > 1 else self.with_weights(self.weights)
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks as one."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    if first.is_sparse:
+        from scipy.sparse import vstack
+
+        stored = vstack([block.stored for block in blocks], format="csr")
+    else:
+        stored = np.concatenate([block.stored for block in blocks])
+    weights = None
+    if any(block.weights is not None for block in blocks):
+        weights = np.concatenate([block.weighted(np.ones(len(block))) for block in blocks])
+    return Block(
+        stored,
+        np.concatenate([block.y for block in blocks]),
+        weights,
+        {name: np.concatenate([block.data[name] for block in blocks]) for name in first.data},
+        np.concatenate([block.places for block in blocks]),
+        first.intercept,
+        first.shift,
+    )
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    # When the result is small only np.dot lets other threads run, but it copies a strided view.
+    return np.dot(a, b) if a.flags.forc and b.flags.forc else a @ b

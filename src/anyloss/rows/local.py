@@ -1,0 +1,43 @@
+"""Rows on this machine: pieces in memory or on disk, summed on threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from anyloss.rows.block import Block
+from anyloss.rows.table import Summand, Terms, add
+from anyloss.rows.threads import in_order, single_threaded_blas
+
+BLOCK_CELLS = 2**19  # 4 MB: read once from memory, then from the cache
+MAX_HEIGHT = 2**15  # keeps a block's vectors in the cache as well
+
+
+@dataclass(frozen=True)
+class Local:
+    """`load(i)` gives the i-th of `count` pieces. Each is a task for a thread."""
+
+    load: Callable[[int], Block]
+    count: int
+
+    def sum(self, summand: Summand, threads: int | None, tall: bool) -> Terms:
+        def task(index: int) -> Terms:
+            return sum_blocks(self.load(index), summand, tall)
+
+        if self.count == 1:
+            return task(0)
+        with single_threaded_blas():
+            return add(in_order(task, self.count, threads))
+
+
+def sum_blocks(piece: Block, summand: Summand, tall: bool) -> Terms:
+    """The sum over a piece of any size, a cache-sized block at a time."""
+    with np.errstate(all="ignore"):  # each thread has its own error state
+        if piece.is_sparse or not len(piece):
+            return summand(piece)
+        return add(map(summand, piece.split(height(piece.stored.shape[1], tall))))
+
+
+def height(columns: int, tall: bool = False) -> int:
+    rows = min(BLOCK_CELLS // max(columns, 1) + 1, MAX_HEIGHT)
+    return max(rows, min(2 * columns, 4096)) if tall else rows

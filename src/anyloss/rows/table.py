@@ -1,0 +1,153 @@
+"""All the rows of a fit, wherever they are kept."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.rows.block import Block, joined
+
+Terms = tuple[Any, ...]  # numbers and arrays, which add up, and lists, which are joined
+Summand = Callable[[Block], Terms]
+Selection = Callable[[np.ndarray], np.ndarray]  # row numbers -> which of them are in
+
+
+class Storage(Protocol):
+    def sum(self, summand: Summand, threads: int | None, tall: bool) -> Terms:
+        """Add up `summand` over the blocks, in the order of the rows and always in the same way.
+
+        `tall` says that the terms are as large as X'X, so that few, tall blocks are best.
+        """
+        ...
+
+
+def add(terms: Iterable[Terms]) -> Terms:
+    return reduce(lambda a, b: tuple(map(operator.add, a, b)), terms)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`n` counts the rows of positive weight, and `span` all of them. `size` is the number of
+    cells that a pass reads, and `views` are applied to each block on its way to a sum."""
+
+    storage: Storage
+    names: Sequence[str]
+    n: int
+    span: int
+    weight: float
+    size: int
+    is_sparse: bool = False
+    columns: tuple[str, ...] = ()
+    threads: int | None = None
+    views: tuple[Callable[[Block], Block], ...] = ()
+
+    @property
+    def p(self) -> int:
+        return len(self.names)
+
+    def sum(self, summand: Summand, tall: bool = False) -> Terms:
+        """One pass over the rows."""
+        views = self.views
+
+        def of_view(block: Block) -> Terms:
+            for view in views:
+                block = view(block)
+            return summand(block)
+
+        return self.storage.sum(of_view, self.threads, tall)
+
+    def mean(self, summand: Summand, tall: bool = False) -> Terms:
+        return tuple(term / self.weight for term in self.sum(summand, tall))
+
+    def gather(self, choose: Callable[[Block], Block]) -> Block:
+        """The rows that `choose` takes from each block, brought together in memory."""
+        return joined(self.sum(lambda block: ([choose(block)],))[0])
+
+    def vector(self, entries: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """One number for every row, by row number."""
+        vector = np.zeros(self.span)
+        for numbers, values in self.sum(lambda block: ([(block.places, entries(block))],))[0]:
+            vector[numbers] = values
+        return vector
+
+    def view(self, change: Callable[[Block], Block], **facts: Any) -> "Rows":
+        return replace(self, views=(*self.views, change), **facts)
+
+    def with_model(self, intercept: bool, shift: np.ndarray | None = None) -> "Rows":
+        return self.view(lambda block: block.with_model(intercept, shift))
+
+    def with_columns(self, columns: np.ndarray) -> "Rows":
+        return self.view(
+            lambda block: block.with_matrix(block.X[:, columns]),
+            names=[self.names[j] for j in columns.tolist()],
+            size=self.size * len(columns) // max(self.p, 1),
+        )
+
+    def keeping(self, selection: Selection) -> "Rows":
+        """The same table, in which the rows outside `selection` have no weight."""
+        kept = self.view(
+            lambda block: block.with_weights(block.weighted(1.0 * selection(block.places)))
+        )
+        n, weight = kept.sum(lambda block: (np.count_nonzero(block.weights), np.sum(block.weights)))
+        return replace(kept, n=int(n), weight=float(weight))
+
+    def sample(self, count: int) -> Block:
+        """About `count` rows of positive weight, spread over the table, or all if it has no more.
+
+        One row is drawn from each of many equal stretches, so that neither a sorted table nor a
+        periodic one misleads. The draw is the same every time.
+        """
+        if count >= self.n:
+            whole = self.n == self.span
+            return self.gather(lambda b: b if whole else b.where(np.ones(len(b), bool)))
+        stretch = self.n / count
+
+        def draw(block: Block) -> Block:
+            if not isinstance(block.numbers, range) or self.n < self.span:
+                present = np.flatnonzero(block.weighted(np.ones(len(block))))
+                return block.take(present[_spread(0, len(present), stretch)])
+            return block.take(_spread(block.numbers.start, block.numbers.stop, stretch))
+
+        return self.gather(draw)
+
+    def check_finite(self) -> None:
+        """Name the first cell that is not finite. A pass that went wrong calls this: one NaN
+        spoils every sum, so looking beforehand would be a pass spent for nothing."""
+        if found := self.sum(lambda block: (_first_undefined(block),))[0]:
+            row, column, value = found[0]
+            raise InputError(f'X has {spelled(value)} in column "{self.names[column]}", row {row}.')
+
+
+def spelled(value: float) -> str:
+    return "NaN (a missing value)" if np.isnan(value) else "infinity"
+
+
+def scrambled(numbers: np.ndarray, seed: int = 0) -> np.ndarray:
+    """A number in [0, 1) for each integer, as if at random, but the same in every process."""
+    mixed = (numbers.astype(np.uint64) + np.uint64(seed % 2**32 * 2**32 + 1)) * np.uint64(_ODD)
+    mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(_ODD)
+    return ((mixed ^ (mixed >> np.uint64(32))) >> np.uint64(11)) * 2.0**-53
+
+
+_ODD = 0x9E3779B97F4A7C15
+
+
+def _spread(start: int, stop: int, stretch: float) -> np.ndarray:
+    """The positions, from `start`, of the drawn rows that fall between two row numbers."""
+    stretches = np.arange(int(start / stretch), int(stop / stretch) + 1)
+    low, high = (stretches * stretch).astype(int), ((stretches + 1) * stretch).astype(int)
+    drawn = low + (scrambled(stretches) * (high - low)).astype(int)
+    return drawn[(drawn >= start) & (drawn < stop)] - start
+
+
+def _first_undefined(block: Block) -> list[tuple[int, int, float]]:
+    if block.is_sparse:
+        cells = block.stored.tocoo()
+        bad = np.flatnonzero(~np.isfinite(cells.data))[:1]
+        return [(block.numbers[cells.row[i]], cells.col[i], cells.data[i]) for i in bad]
+    found = np.argwhere(~np.isfinite(block.stored))[:1]
+    return [(block.numbers[i], j, block.stored[i, j]) for i, j in found]
