@@ -1,17 +1,14 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
-import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
+from anyloss.formatting import aligned, number, printable
 from anyloss.jsonable import plain
 
-
-def printable(text: str) -> str:
-    """Text from a file, unable to move a terminal's cursor or to start a line of its own."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+__all__ = ["aligned", "number", "print_json", "printable", "tell", "tell_notices"]
 
 
 def tell(message: str) -> None:
@@ -21,30 +18,6 @@ def tell(message: str) -> None:
 def tell_notices(notices: Iterable[str]) -> None:
     for notice in notices:
         tell(f"Note: {notice}")
-
-
-def number(value: float | None, digits: int = 8) -> str:
-    """A number for people, with no exponent at everyday sizes.
-
-    >>> number(4710777913.25), number(2 / 3, 3), number(None)
-    ('4710777913', '0.667', 'undefined')
-    """
-    if value is None or math.isnan(value):
-        return "undefined"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Rows of cells as lines. The first `left` columns are set left, and the others right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if at < left else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    )
 
 
 def print_json(value: Any) -> None:

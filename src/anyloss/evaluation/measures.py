@@ -1,12 +1,14 @@
 """A model's metrics on any rows, led by its own loss."""
 
 import math
-from typing import Protocol
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from anyloss.descent import Outcome
 from anyloss.errors import InputError
+from anyloss.evaluation.freedom import Linear, parameter_count
 from anyloss.fitting.fit import Problem, solve
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
@@ -17,23 +19,31 @@ from anyloss.rows.arrays import settled
 _MAX_KEPT_ROWS = 2**22
 
 
-class Linear(Protocol):
-    """A fit, or a model."""
+class Metric(NamedTuple):
+    """In a formula r = y - p, there are n rows, and k parameters were fitted."""
 
-    @property
-    def coef(self) -> np.ndarray: ...
-
-    @property
-    def intercept(self) -> float: ...
-
-    @property
-    def loss(self) -> Loss | str: ...
+    label: str
+    formula: str
 
 
-def measure(rows: Rows, model: Linear) -> dict[str, float]:
+METRICS = {
+    "loss": Metric("Mean loss", "mean(loss)"),
+    "score": Metric("Share of loss removed", "1 - mean(loss) / mean(loss of the best constant)"),
+    "share_under": Metric("Share under-predicted", "mean(r > 0)"),
+    "r2": Metric("R²", "1 - mean(r^2) / mean((y - mean(y))^2)"),
+    "adjusted_r2": Metric("Adjusted R²", "1 - (1 - R²) (n - 1) / (n - k)"),
+    "uncentred_r2": Metric("Uncentred R²", "1 - mean(r^2) / mean(y^2)"),
+    "mse": Metric("MSE", "mean(r^2)"),
+    "rmse": Metric("RMSE", "sqrt(mean(r^2))"),
+    "mae": Metric("MAE", "mean(abs(r))"),
+}
+
+
+def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float]:
     """The mean loss, `score`, the share of rows under-predicted, and the usual metrics.
 
-    One that is undefined is NaN. A weight counts as that many rows, except in adjusted R².
+    One that is undefined is NaN, and a weight counts as that many rows. Adjusted R² allows for
+    having been fitted to these rows, so leave it out for any others.
     """
     loss, theta = resolve(model.loss), np.append(model.coef, model.intercept)
     loss.require(rows.columns)
@@ -48,24 +58,42 @@ def measure(rows: Rows, model: Linear) -> dict[str, float]:
     cost, under, mse, mae, centre, square = rows.with_model(True).mean(terms)[0].tolist()
     if not math.isfinite(mse):
         rows.check_finite()
-    variance = max(square - centre**2, 0.0)
+    variance = max(square - centre * centre, 0.0)
     r2 = 1 - mse / variance if variance else math.nan
-    freedom = rows.n - np.count_nonzero(model.coef) - 1
-    return {
+    found = {
         "loss": cost,
-        "score": r2 if loss.bend else _share_removed(cost, best_constant(rows, loss)),
+        "score": r2 if loss.bend else share_removed(cost, *best_constant(rows, loss)),
         "share_under": under,
         "r2": r2,
-        "adjusted_r2": 1 - (1 - r2) * (rows.n - 1) / freedom if freedom > 0 else math.nan,
-        "mse": mse,
-        "rmse": math.sqrt(mse),
-        "mae": mae,
     }
+    if adjusted:
+        left = rows.weight - parameter_count(rows, model)
+        defined = left > 0 and rows.weight > 1 + 1e-9
+        found["adjusted_r2"] = 1 - (1 - r2) * (rows.weight - 1) / left if defined else math.nan
+    return found | {"mse": mse, "rmse": math.sqrt(mse), "mae": mae}
+
+
+def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
+    """The reason for each metric that is NaN."""
+    lost = {key for key, value in metrics.items() if math.isnan(value)}
+    reasons = {
+        "loss": "the loss has no value for some prediction",
+        "score": "a constant prediction leaves no loss to remove, or no constant is best",
+        "r2": "y is constant",
+        "adjusted_r2": "the rows, counted by weight, leave no degrees of freedom",
+        "uncentred_r2": "y is all zero",
+    }
+    for key, source in ("adjusted_r2", "r2"), ("score", "r2"), ("score", "loss"):
+        if source in lost:
+            reasons[key] = reasons[source]
+    if "mse" in lost:
+        reasons = {}
+    return {key: reasons.get(key, "the predictions overflow") for key in metrics if key in lost}
 
 
 def score(rows: Rows, model: Linear) -> float:
     """The share of the loss removed, against the best constant prediction."""
-    return measure(rows, model)["score"]
+    return measure(rows, model, adjusted=False)["score"]
 
 
 def best_constant(rows: Rows, loss: Loss) -> tuple[float, float]:
@@ -84,8 +112,7 @@ def best_constant(rows: Rows, loss: Loss) -> tuple[float, float]:
     return mean_loss(empty.with_model(True), loss, flat.model), perfect
 
 
-def _share_removed(cost: float, limits: tuple[float, float]) -> float:
-    flat, perfect = limits
+def share_removed(cost: float, flat: float, perfect: float) -> float:
     if flat < 0 or cost < 0:  # a loss that goes below zero is measured from a perfect prediction
         flat, cost = flat - perfect, cost - perfect
     return 1 - cost / flat if flat > 0 else math.nan

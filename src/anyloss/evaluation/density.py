@@ -1,0 +1,160 @@
+"""The curvature that a loss has on average, where its own is a kink or nearly one.
+
+A kink adds its jump in slope times the residuals' density there. The slope's difference across a
+window about each residual measures just that, and any smooth curvature along with it (Powell's
+estimate). The window follows each row's noise, which need not be the same for all.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from anyloss.fitting.medians import quantile
+from anyloss.fitting.moments import EPSILON
+from anyloss.fitting.threshold import NORMAL_MEDIAN
+from anyloss.losses import Loss
+from anyloss.rows import Block, Rows
+
+_SAMPLE = 2**17
+_WIDTHS = np.geomspace(1, 1000, 121)
+_POOLED_ROWS = 5  # the whole table's density counts as this many of a row's own neighbours
+
+
+class NoDensity(Exception):
+    """The residuals are tied at a kink, so no window can find their density."""
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """A row's noise is about `spread` times its columns, within a factor of 4 of `scale`. The
+    window reaches `width` of that to each side, and in effect holds a `share` of the rows."""
+
+    loss: Loss
+    theta: np.ndarray
+    spread: np.ndarray
+    scale: float
+    width: float = 0.0
+    share: float = 1.0
+    level: float = 0.0
+    excess: float = 0.0
+
+    def located(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals, and the size of each row's noise."""
+        noise = np.clip(block.times(self.spread), self.scale / 4, 4 * self.scale)
+        return block.residual(self.theta), noise
+
+    def slope(self, block: Block) -> np.ndarray:
+        """Zero for a row that the fit holds on a kink: rounding alone picks its side."""
+        r, noise = self.located(block)
+        on_kink = _on_kink(self.loss, block, r, noise)
+        return np.where(on_kink, 0.0, self.loss.on(block.y, block.data).value_and_slope(r)[1])
+
+    def curvature(self, block: Block, leverage: np.ndarray) -> np.ndarray:
+        """A row of high leverage has few like it in the window, so it leans on the whole table."""
+        r, noise = self.located(block)
+        own = _averaged(self.loss, block, r, self.width * noise)
+        pooled = self.level * _typical(self.loss, block, noise)
+        trust = self.share / (self.share + _POOLED_ROWS * leverage) if self.level else 1.0
+        return (1 - self.excess) * (pooled + trust * (own - pooled))
+
+
+def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -> Window | None:
+    """None if the loss's own curvature will do. `inverse` is that of the mean of x x'."""
+    if loss.cost.is_parabolic:
+        return None
+    window = _with_noise(rows, loss, theta, inverse)
+    located = window.located
+    look = rows.view(lambda b: b.with_matrix(np.column_stack(located(b)))).sample(_SAMPLE)
+    r, noise = look.X.T
+    curve, count = loss.on(look.y, look.data), len(theta)
+    total = look.total(np.ones(len(look)))
+
+    def averaged(width: float) -> np.ndarray:
+        return _averaged(loss, look, r, width * noise)
+
+    usual = 3 * rows.weight ** (-1 / 3)
+    if not loss.kinks(look.y, look.data):
+        own = _effective_share(look, curve.curvature(r))
+        if own > _effective_share(look, averaged(usual)) / 2:
+            return None
+    on_kink = _on_kink(loss, look, r, noise)
+    tied = look.total(on_kink) / total
+    if on_kink.all() or (tied > 0.05 and on_kink.sum() > 10 * count):
+        raise NoDensity(f"{tied:.0%} of the rows lie exactly on the fit")
+
+    # The fit draws one row for each parameter to the kink, and those say nothing of the density.
+    drawn = count / rows.weight
+    under = look.total(curve.value_and_slope(r)[1] > 0) / total
+    wanted = min(_hall_sheather(under, rows.weight) + 2 * drawn, 0.8)
+    shares = {}
+    for width in usual / 4 * _WIDTHS:
+        shares[width] = _effective_share(look, averaged(width))
+        if shares[width] >= wanted:
+            break
+    width = next(
+        w for w, share in shares.items() if share >= min(wanted, max(shares.values()) / 1.5)
+    )
+    if not shares[width]:
+        raise NoDensity("no row lies near a bend of the loss")
+    typical = look.total(_typical(loss, look, noise))
+    level = look.total(averaged(width)) / typical if typical > 0 else 0.0
+    excess = min(drawn / shares[width], 0.5)
+    return replace(window, width=width, share=shares[width], level=level, excess=excess)
+
+
+def _with_noise(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -> Window:
+    """Regress the size of the residuals on the columns, with outliers capped."""
+    look = rows.view(lambda b: b.with_matrix(b.residual(theta)[:, None])).sample(_SAMPLE)
+    total = look.total(np.ones(len(look)))
+    centre = quantile(look.X[:, 0], total / 2, look.weights)
+    sizes = abs(look.X[:, 0] - centre)
+    scale = quantile(sizes, total / 2, look.weights) / NORMAL_MEDIAN
+    if scale <= 1e-6 * (mean := look.total(sizes) / total):
+        scale = mean
+
+    def pull(block: Block) -> tuple[np.ndarray]:
+        size = np.minimum(abs(block.residual(theta) - centre), 4 * scale)
+        return (block.transposed(block.weighted(size)),)
+
+    spread = inverse @ rows.mean(pull)[0] * math.sqrt(math.pi / 2)
+    return Window(loss, theta, spread, scale or 1e-100)
+
+
+def _averaged(loss: Loss, block: Block, r: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    curve = loss.on(block.y, block.data)
+    mean = (curve.value_and_slope(r + reach)[1] - curve.value_and_slope(r - reach)[1]) / (2 * reach)
+    # The window may reach past where the loss is defined.
+    return (
+        mean if np.isfinite(mean).all() else np.where(np.isfinite(mean), mean, curve.curvature(r))
+    )
+
+
+def _typical(loss: Loss, block: Block, noise: np.ndarray) -> np.ndarray:
+    """In proportion to the curvature to expect of each row, whatever its residual came to be."""
+    return _averaged(loss, block, np.zeros(len(block)), 3 * noise)
+
+
+def _on_kink(loss: Loss, block: Block, r: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    blur = 1e-7 * noise + 64 * EPSILON * abs(block.y)
+    found = np.zeros(len(block), bool)
+    for kink in loss.kinks(block.y, block.data):
+        found |= (abs(r - kink.at) <= blur) & (kink.size > 0)
+    return found
+
+
+def _effective_share(block: Block, curvature: np.ndarray) -> float:
+    """The share of the rows that would carry the curvature, if each carried as much."""
+    size = abs(curvature) / abs(curvature).max()
+    share = (
+        block.total(size) ** 2 / (block.total(size * size) or 1) / block.total(np.ones(len(block)))
+    )
+    return share if math.isfinite(share) else 0.0
+
+
+def _hall_sheather(q: float, n: float) -> float:
+    """The share of the rows from which to find the density at a quantile, for a 95% interval."""
+    normal = NormalDist()
+    z = normal.inv_cdf(min(max(q, 0.005), 0.995))
+    return 2 * (1.5 * (1.96 * normal.pdf(z)) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)

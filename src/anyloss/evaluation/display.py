@@ -1,0 +1,64 @@
+"""Results as tables with sentences beneath: plain text for a terminal, and HTML for a notebook."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import NamedTuple
+
+from anyloss.evaluation.measures import METRICS, why_undefined
+from anyloss.formatting import aligned, number, printable
+
+_WIDTH = 100
+
+
+class Part(NamedTuple):
+    """A table that is not `headed` is a list of labels and values."""
+
+    cells: Sequence[Sequence[str]]
+    sentences: Sequence[str] = ()
+    headed: bool = True
+
+    def __str__(self) -> str:
+        table = aligned(self.cells, left=1 if self.headed else len(self.cells[0]))
+        return "\n\n".join(filter(None, [table, paragraphs(self.sentences)]))
+
+    def html(self) -> str:
+        def line(cells: Sequence[str], tag: str) -> str:
+            first, *rest = map(escape, cells)
+            others = "".join(f"<{tag}>{cell}</{tag}>" for cell in rest)
+            return f'<tr><th style="text-align: left">{first}</th>{others}</tr>'
+
+        head = f"<thead>{line(self.cells[0], 'th')}</thead>" * self.headed
+        body = "".join(line(cells, "td") for cells in self.cells[self.headed :])
+        said = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.sentences)
+        return f"<table>{head}<tbody>{body}</tbody></table>{said}"
+
+
+class Displayed:
+    """A result that prints, and shows in a notebook, as its parts."""
+
+    def parts(self) -> list[Part]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, self.parts()))
+
+    def _repr_html_(self) -> str:
+        # The classes keep a notebook from reading a name such as $x$ as mathematics.
+        inner = "".join(part.html() for part in self.parts())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{inner}</div>'
+
+
+def paragraphs(sentences: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(printable(sentence), _WIDTH) for sentence in sentences)
+
+
+def metric_cells(*columns: Mapping[str, float]) -> list[list[str]]:
+    """A row for each metric of the first column: its label, then its values or why it has none."""
+
+    def cell(metrics: Mapping[str, float], key: str) -> str:
+        if reason := why_undefined(metrics).get(key):
+            return f"undefined: {reason}"
+        return number(metrics[key]) if key in metrics else ""
+
+    return [[METRICS[key].label, *(cell(each, key) for each in columns)] for key in columns[0]]

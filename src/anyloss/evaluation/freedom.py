@@ -1,0 +1,55 @@
+"""How free a model's coefficients were to follow the rows."""
+
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from anyloss.fitting import Fit, Settings
+from anyloss.fitting.geometry import survey
+from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.rank import of_tall
+from anyloss.model import Model
+from anyloss.rows import Rows
+
+Linear: TypeAlias = Fit | Model
+
+
+def has_intercept(model: Linear) -> bool:
+    if isinstance(model, Fit):
+        return model.has_intercept
+    return bool(model.options.get("fit_intercept", True))
+
+
+def penalty_of(model: Linear) -> Penalty:
+    """The penalties and bounds on the columns, without the intercept."""
+    p = len(model.coef)
+    if isinstance(model, Fit):
+        return model.penalty.take(np.arange(p))
+    bounds = Settings(bounds=model.options.get("bounds"), fit_intercept=False).penalty(p)
+    return replace(bounds, l1=model.l1, l2=model.l2)
+
+
+def held(model: Linear) -> np.ndarray:
+    """Which coefficients a bound holds, or l1 keeps at zero."""
+    coef, penalty = model.coef, penalty_of(model)
+    slack = 1e-12 * abs(coef)
+    at_bound = (coef <= penalty.lower + slack) | (coef >= penalty.upper - slack)
+    return at_bound | ((coef == 0) & (penalty.l1 > 0))
+
+
+def parameter_count(rows: Rows, model: Linear) -> int:
+    """The rank of the columns whose coefficients are not held, and one for an intercept.
+
+    Columns too many to factor are all counted.
+    """
+    free, intercept = np.flatnonzero(~held(model)), has_intercept(model)
+    if not len(free):
+        return int(intercept)
+    part = rows if len(free) == rows.p else rows.with_columns(free)
+    none = Penalty.ridge(np.zeros(part.p + intercept))
+    with np.errstate(all="ignore"):
+        found = survey(part, intercept, none, whole=False, factored=False)
+        if found.filler is not None and found.moments is not None:
+            return len(of_tall(found.sample, found.basis, found.moments).values) + intercept
+    return found.rows.p + intercept

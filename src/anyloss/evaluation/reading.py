@@ -1,0 +1,76 @@
+"""A fit's metrics in plain sentences, led by the user's own loss."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from anyloss.formatting import number
+from anyloss.losses import Loss
+
+
+def reading(metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool) -> list[str]:
+    sentences = [_of_loss(metrics, loss), _of_sides(metrics["share_under"], loss)]
+    if loss.bend:
+        sentences += _of_r2(metrics, own_rows)
+    elif not math.isnan(metrics["r2"]):
+        sentences.append(
+            "R² measures squared error, which this fit did not minimise, so it can rank a costlier "
+            "model higher."
+        )
+    if metrics["score"] < -1e-9:
+        sentences.append(_why_negative(own_rows, intercept))
+    return sentences
+
+
+def _percent(share: float) -> str:
+    """Never 100% for a share that falls short of it."""
+    return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{round(100 * share, 1) + 0.0:,g}%"
+
+
+def _of_loss(metrics: Mapping[str, float], loss: Loss) -> str:
+    mean, score = f"The mean loss, {loss:.5g}, is {number(metrics['loss'], 5)}", metrics["score"]
+    if math.isnan(score):
+        return f"{mean}."
+    side = "more" if score < -1e-9 else "less"
+    return f"{mean}: {_percent(abs(score))} {side} than that of the best constant prediction."
+
+
+def _of_sides(under: float, loss: Loss) -> str:
+    aim = ""
+    if loss.name == "quantile" and loss.setting:
+        aim = f", where this quantile aims at {_percent(1 - loss.setting)}"
+    return f"The prediction is too low for {_percent(under)} of the rows{aim}."
+
+
+def _of_r2(metrics: Mapping[str, float], own_rows: bool) -> Iterator[str]:
+    r2, adjusted = metrics["r2"], metrics.get("adjusted_r2", math.nan)
+    if not r2 >= -1e-9:
+        return
+    grades = (0.7, "strong"), (0.5, "moderate"), (0.3, "weak"), (-1, "very weak")
+    grade = next(word for least, word in grades if r2 >= least)
+    yield f"R² is {number(r2, 4)}, a {grade} fit by the usual rule of thumb."
+    yield (
+        "A high R² does not make a model right: look for a pattern in the residuals, and test on "
+        "rows that the fit did not see."
+    )
+    if own_rows and not math.isnan(adjusted):
+        verdict = "close to R², so little of the fit comes from chance"
+        if adjusted <= 0:
+            verdict = "so the columns do no better than noise would"
+        elif r2 - adjusted > 0.05 * r2:
+            verdict = "well below R², so there are many columns for so few rows"
+        yield (
+            "Any added column raises R², even noise. Adjusted R² charges for each, and is "
+            f"{number(adjusted, 4)}: {verdict}."
+        )
+
+
+def _why_negative(own_rows: bool, intercept: bool) -> str:
+    causes = ["it has no intercept"] * (not intercept)
+    if not own_rows:
+        causes += ["it is overfitted", "these rows differ from those it was fitted on"]
+    elif intercept:
+        causes += ["it has not converged", "bounds keep it from the data"]
+    return (
+        "A negative score or R² means that the model does worse than a constant. Most likely "
+        f"{', or '.join(causes)}."
+    )

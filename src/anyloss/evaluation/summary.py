@@ -1,0 +1,195 @@
+"""The summary of a fit: its coefficients with their errors, its metrics, and what they say."""
+
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.evaluation import inference
+from anyloss.evaluation.display import Displayed, Part, metric_cells
+from anyloss.evaluation.freedom import Linear, has_intercept, held, penalty_of
+from anyloss.evaluation.inference import Errors, PerRow, Withheld
+from anyloss.evaluation.measures import METRICS, measure, why_undefined
+from anyloss.evaluation.reading import reading
+from anyloss.evaluation.recognising import is_minimum, same_targets
+from anyloss.fitting import Fit
+from anyloss.formatting import number
+from anyloss.losses import Loss, resolve
+from anyloss.rows import Rows
+from anyloss.tables.columns import listed
+
+_FEW = 20  # rows or groups, below which a sandwich estimate is rough
+_OTHER_ROWS = "these are not the rows that the model was fitted on"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Displayed):
+    """The arrays have the intercept first, if the model has one, and `conf_int` a row for each.
+
+    Where standard errors would not be valid, `stderr`, `p_values` and `conf_int` are None and
+    `withheld` is a sentence that says why. Otherwise `method` says how they were found, and
+    `cautions` what to beware of. `reading` puts the `metrics` into sentences.
+    """
+
+    names: np.ndarray
+    coef: np.ndarray
+    has_intercept: bool
+    loss: str
+    n_rows: int
+    metrics: dict[str, float]
+    reading: list[str]
+    alpha: float
+    stderr: np.ndarray | None = None
+    p_values: np.ndarray | None = None
+    conf_int: np.ndarray | None = None
+    method: str | None = None
+    cautions: Sequence[str] = ()
+    withheld: str | None = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {key: METRICS[key].label for key in self.metrics}
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        return {key: METRICS[key].formula for key in self.metrics}
+
+    @property
+    def undefined(self) -> dict[str, str]:
+        """Why each metric that is NaN is so."""
+        return why_undefined(self.metrics)
+
+    @property
+    def remarks(self) -> list[str]:
+        """The sentences that go beneath the coefficients."""
+        return [*filter(None, [self.method, self.withheld]), *self.cautions]
+
+    def table(self) -> list[list[str]]:
+        """The coefficients as cells of text, headings first."""
+        columns = {"": self.names.tolist(), "Coefficient": [number(c) for c in self.coef]}
+        if not (self.stderr is None or self.p_values is None or self.conf_int is None):
+            level = f"{100 * (1 - self.alpha):.6g}%"
+            columns["Std. error"] = [number(value, 5) for value in self.stderr]
+            columns["p-value"] = ["<1e-16" if p < 1e-16 else number(p, 3) for p in self.p_values]
+            for side, ends in zip(("Lower", "Upper"), self.conf_int.T, strict=True):
+                columns[f"{side} {level}"] = list(map(_as_known, ends, self.stderr))
+        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+    def parts(self) -> list[Part]:
+        metrics = [["Loss", f"{resolve(self.loss):.8g}"], ["Rows", f"{self.n_rows:,}"]]
+        return [
+            Part(self.table(), self.remarks),
+            Part(metrics + metric_cells(self.metrics), self.reading, headed=False),
+        ]
+
+
+def summarize(
+    rows: Rows,
+    model: Linear,
+    *,
+    cov: str = "auto",
+    groups: PerRow | None = None,
+    alpha: float = 0.05,
+) -> Summary:
+    """A `Fit` comes with its own rows. A `Model` is checked against them.
+
+    `groups` gives a label for each row of a block.
+    """
+    loss, intercept = resolve(model.loss), has_intercept(model)
+    kind = error_kind(loss, cov, groups is not None, alpha)
+    metrics = measure(rows, model)
+    if not intercept:
+        (square,) = rows.mean(lambda block: (block.total(block.y**2),))
+        metrics["uncentred_r2"] = 1 - metrics["mse"] / square if square else math.nan
+    own = isinstance(model, Fit) or (same_targets(rows, model) and is_minimum(rows, model))
+    first = "(intercept)" if "intercept" in rows.names else "intercept"
+    summary = Summary(
+        np.array([first] * intercept + list(rows.names), object),
+        np.r_[[model.intercept] * intercept, model.coef],
+        intercept,
+        str(loss),
+        rows.n,
+        metrics,
+        reading(metrics, loss, own, intercept),
+        alpha,
+    )
+    try:
+        if not own:
+            raise Withheld(_OTHER_ROWS)
+        with np.errstate(all="ignore"):
+            errors = _errors(rows, model, kind, groups)
+    except Withheld as why:
+        return replace(summary, withheld=f"No standard errors: {why}.")
+    return _with_errors(summary, errors, kind, rows)
+
+
+def error_kind(loss: Loss, cov: str, grouped: bool, alpha: float) -> str:
+    """Which errors the options ask for: classical, robust or clustered."""
+    if not (isinstance(alpha, numbers.Real) and 0 < float(alpha) < 1):
+        raise InputError(f"alpha must lie between 0 and 1, as 0.05 does; not {alpha!r}.")
+    if not isinstance(cov, str) or cov not in ("auto", "classical", "robust"):
+        raise InputError(f'cov must be "auto", "classical" or "robust", not {cov!r}.')
+    if cov == "classical" and grouped:
+        raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
+    if cov == "classical" and not loss.bend:
+        raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
+    return "clustered" if grouped else "classical" if loss.bend and cov != "robust" else "robust"
+
+
+def _errors(rows: Rows, model: Linear, kind: str, groups: PerRow | None) -> Errors:
+    if not penalty_of(model).is_free_of_charge:
+        raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
+    if len(bounded := np.flatnonzero(held(model))):
+        raise Withheld(f"a bound holds {listed([rows.names[j] for j in bounded.tolist()])}")
+    if not model.converged:
+        raise Withheld("the fit has not converged")
+    intercept = has_intercept(model)
+    design = inference.Design.of(rows, intercept)
+    theta = np.r_[model.coef, [model.intercept] * intercept]
+    if kind == "classical":
+        return inference.classical(design, theta)
+    return inference.sandwich(design, theta, resolve(model.loss), groups)
+
+
+def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows) -> Summary:
+    from scipy.special import stdtr, stdtrit
+
+    coef, stderr = summary.coef, np.roll(errors.stderr, summary.has_intercept)
+    reach = -stdtrit(errors.freedom, summary.alpha / 2) * stderr
+    with np.errstate(all="ignore"):
+        p_values = 2 * stdtr(errors.freedom, -abs(coef) / stderr)
+    methods = {
+        "classical": "Classical standard errors, for independent rows with noise of one size.",
+        "robust": "Robust (sandwich) standard errors, for independent rows.",
+        "clustered": f"Clustered standard errors, for {errors.groups:,} independent groups.",
+    }
+    return replace(
+        summary,
+        stderr=stderr,
+        p_values=p_values,
+        conf_int=np.column_stack([coef - reach, coef + reach]),
+        method=methods[kind],
+        cautions=list(_cautions(summary, errors, rows)),
+    )
+
+
+def _cautions(summary: Summary, errors: Errors, rows: Rows) -> Iterator[str]:
+    if abs(rows.weight - rows.n) > 1e-6 * rows.n:
+        yield f"A weight counts as that many rows, which makes {number(rows.weight, 6)} in all."
+    if 0 < errors.groups < _FEW:
+        yield f"With fewer than {_FEW} groups the errors are rough, and tend to be too small."
+    thin = np.flatnonzero(np.roll(errors.support, summary.has_intercept) < _FEW)
+    if len(thin):
+        yield (
+            f"The errors are rough for {listed(summary.names[thin].tolist())}: fewer than {_FEW} "
+            "rows carry most of the evidence."
+        )
+
+
+def _as_known(value: float, stderr: float) -> str:
+    """With enough digits to tell the two ends of an interval apart."""
+    ratio = abs(value) / stderr if stderr else 1.0
+    return number(value, min(max(math.ceil(math.log10(ratio or 1)) + 2, 5), 12))
