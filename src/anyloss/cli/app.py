@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from anyloss import __version__
+from anyloss.cli.compare import compare
 from anyloss.cli.fit import fit
 from anyloss.cli.minimize import minimize
 from anyloss.cli.options import with_groups
@@ -19,7 +20,7 @@ from anyloss.cli.predict import predict
 from anyloss.cli.printing import tell
 from anyloss.errors import FitError, InputError
 
-COMMANDS: list[Callable[..., None]] = [fit, predict, minimize]
+COMMANDS: list[Callable[..., None]] = [fit, predict, compare, minimize]
 
 # Plain help: Rich would take longer to import than everything else that --help needs.
 app = typer.Typer(

@@ -1,31 +1,23 @@
 """anyloss fit"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from anyloss.cli.judging import JudgingOptions
 from anyloss.cli.options import ColumnOptions, EstimatorOptions, FileOptions, text
-from anyloss.cli.printing import aligned, number, print_json, printable, tell, tell_notices
+from anyloss.cli.printing import number, print_json, printable, tell, tell_notices
 from anyloss.cli.trace import print_fit_trace
 from anyloss.errors import FitError
 
 if TYPE_CHECKING:
+    from anyloss.cli.judging import Judgement
     from anyloss.fitting import Fit, Settings
     from anyloss.rows import Rows
     from anyloss.tables.training import Table
 
 MAX_TERMS = 100
-_METRICS = {
-    "loss": "Mean loss",
-    "score": "Share of loss removed",
-    "share_under": "Share under-predicted",
-    "r2": "R²",
-    "adjusted_r2": "Adjusted R²",
-    "mse": "MSE",
-    "rmse": "RMSE",
-    "mae": "MAE",
-}
 
 
 def fit(
@@ -38,29 +30,31 @@ def fit(
     save: Annotated[str | None, text("FILE", "Save the model, as JSON.")] = None,
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print the gradient and every step.")] = False,
+    judging: JudgingOptions,
     estimator: EstimatorOptions,
 ) -> None:
     """Fit a linear model to a table, under any loss."""
-    from anyloss import evaluation, losses
+    from anyloss import losses
     from anyloss.model import Model
     from anyloss.rows.files import from_pieces
 
     resolved = losses.resolve(loss)
     if save is not None:
         files.check_output(save, "--save")
-    table = columns.read(files, resolved.columns)
+    judging.check(resolved, estimator)
+    table = columns.read(files, resolved.columns, judging.order_by, judging.groups)
     tell_notices(table.notices)
     names = table.encoding.names
     settings = estimator.settings(resolved, names)
-    rows = from_pieces(table.pieces, names)
+    rows, held_out, ordered = judging.split(from_pieces(table.pieces, names), settings)
     try:
-        result = watched_fit(rows, settings, estimator.verbose)
+        result = watched_fit(rows, ordered, estimator.verbose)
     except FitError as error:
         if trace and error.fit is not None:
             print_fit_trace(error.fit, names, json)
         raise
     tell_notices(result.notices)
-    metrics = evaluation.measure(rows, result)
+    judged = judging.judge(rows, held_out, result)
     accepted = result.converged or result.n_iter == estimator.max_iter
     if save is not None and accepted:
         options = settings.as_options() | ({"features": columns.feature} if columns.feature else {})
@@ -69,9 +63,9 @@ def fit(
     if trace:
         print_fit_trace(result, names, json)
     if json:
-        print_json(_as_json(table, result, metrics))
+        print_json(_as_json(table, result, judged))
     else:
-        print(_equation(table.target, names, result), _account(table, result, metrics), sep="\n\n")
+        print(_equation(table.target, names, result), _account(table, result, judged), sep="\n\n")
     if not accepted:
         raise FitError(result.message + " The model was not saved." * (save is not None))
     if json and not result.converged:
@@ -92,13 +86,13 @@ def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
         return fitting.fit(rows, settings, watch=watch)
 
 
-def _as_json(table: "Table", result: "Fit", metrics: Mapping[str, Any]) -> dict[str, Any]:
+def _as_json(table: "Table", result: "Fit", judged: "Judgement") -> dict[str, Any]:
     return {
-        "rows": table.used,
+        "rows": table.used - judged.held_out,
         "rows_dropped": table.dropped,
         "coef": dict(zip(table.encoding.names, result.coef.tolist(), strict=True)),
         "intercept": result.intercept,
-        "metrics": dict(metrics),
+        **judged.as_json(),
         "converged": result.converged,
         "gap": result.gap,
         "iterations": result.n_iter,
@@ -121,12 +115,12 @@ def _equation(target: str, names: Sequence[str], result: "Fit") -> str:
     return "\n".join(lines)
 
 
-def _account(table: "Table", result: "Fit", metrics: Mapping[str, Any]) -> str:
-    rows = f"{table.used:,} used, {table.dropped:,} dropped"
+def _account(table: "Table", result: "Fit", judged: "Judgement") -> str:
+    held_out = f"{judged.held_out:,} held out, " * (judged.held_out > 0)
+    rows = f"{table.used - judged.held_out:,} used, {held_out}{table.dropped:,} dropped"
     if table.gaps:
         costliest = sorted(table.gaps.items(), key=lambda gap: -gap[1])
         causes = [f"{name}: {count:,}" for name, count in costliest[:8]]
         rows += f" (missing {', '.join(causes)}{', ...' * (len(costliest) > 8)})"
-    lines = [("Loss", f"{result.loss:.8g}"), ("Rows", rows)]
-    lines += [(label, number(metrics[key])) for key, label in _METRICS.items()]
-    return f"{aligned(lines, left=2)}\n\n{result.message}"
+    facts = [["Loss", f"{result.loss:.8g}"], ["Rows", rows]]
+    return f"{judged.as_text(facts)}\n\n{result.message}"

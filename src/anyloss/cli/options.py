@@ -98,13 +98,20 @@ class ColumnOptions:
     ] = None
     weights: Annotated[str | None, text("COLUMN", "The column of row weights.")] = None
 
-    def read(self, files: FileOptions, data: Sequence[str]) -> "Table":
+    def read(
+        self,
+        files: FileOptions,
+        data: Sequence[str],
+        order: str | None = None,
+        groups: str | None = None,
+    ) -> "Table":
         """Read the table. `data` are the columns that the loss uses."""
         from anyloss.cli.progress import progress
         from anyloss.tables.choosing import Roles
         from anyloss.tables.training import read_table
 
-        roles = Roles(self.target, self.feature or (), self.ignore or (), self.weights, data)
+        features, ignored = self.feature or (), self.ignore or ()
+        roles = Roles(self.target, features, ignored, self.weights, data, order, groups)
         with progress() as show:
             return read_table(files.source(lambda share: show(f"Reading: {share:.0%}")), roles)
 

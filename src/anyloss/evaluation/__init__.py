@@ -1,6 +1,7 @@
 """Judging a fit: numbers only."""
 
+from anyloss.evaluation.comparison import Comparison, Contender
 from anyloss.evaluation.measures import METRICS, measure
 from anyloss.evaluation.summary import Summary, summarize
 
-__all__ = ["METRICS", "Summary", "measure", "summarize"]
+__all__ = ["METRICS", "Comparison", "Contender", "Summary", "measure", "summarize"]

@@ -1,7 +1,8 @@
 """A model's metrics on any rows, led by its own loss."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.losses import Loss, resolve
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled
+from anyloss.rows.table import add
 
 _MAX_KEPT_ROWS = 2**22
 
@@ -45,32 +47,44 @@ def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float
     One that is undefined is NaN, and a weight counts as that many rows. Adjusted R² allows for
     having been fitted to these rows, so leave it out for any others.
     """
-    loss, theta = resolve(model.loss), np.append(model.coef, model.intercept)
+    found = pooled(rows, resolve(model.loss), [(rows, model)])
+    if adjusted:
+        left, ratio = rows.weight - parameter_count(rows, model), math.nan
+        if left > 1e-9 and rows.weight > 1 + 1e-9:
+            ratio = (rows.weight - 1) / left
+        found["adjusted_r2"] = 1 - (1 - found["r2"]) * ratio
+    return {key: found[key] for key in METRICS if key in found}
+
+
+def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict[str, float]:
+    """The metrics over rows that fall into parts, each predicted by a model of its own."""
     loss.require(rows.columns)
     origin = float(rows.sample(16).y[0])
 
-    def terms(block: Block) -> tuple[np.ndarray]:
+    def terms(theta: np.ndarray, block: Block) -> tuple[np.ndarray]:
         r, y = block.residual(theta), block.y - origin
         under = r > 1e-12 * abs(block.y)  # a row that a kink holds on the line is not under it
-        parts = loss.on(block.y, block.data).value(r), under, r * r, abs(r), y, y * y
-        return (np.array([block.total(part) for part in parts]),)
+        values = loss.on(block.y, block.data).value(r), under, r * r, abs(r), y, y * y
+        return (np.array([block.total(value) for value in values]),)
 
-    cost, under, mse, mae, centre, square = rows.with_model(True).mean(terms)[0].tolist()
+    (sums,) = add(
+        part.with_model(True).sum(partial(terms, np.append(model.coef, model.intercept)))
+        for part, model in parts
+    )
+    cost, under, mse, mae, centre, square = (sums / rows.weight).tolist()
     if not math.isfinite(mse):
         rows.check_finite()
     variance = max(square - centre * centre, 0.0)
     r2 = 1 - mse / variance if variance else math.nan
-    found = {
+    return {
         "loss": cost,
-        "score": r2 if loss.bend else share_removed(cost, *best_constant(rows, loss)),
+        "score": r2 if loss.bend else _share_removed(cost, *best_constant(rows, loss)),
         "share_under": under,
         "r2": r2,
+        "mse": mse,
+        "rmse": math.sqrt(mse),
+        "mae": mae,
     }
-    if adjusted:
-        left = rows.weight - parameter_count(rows, model)
-        defined = left > 0 and rows.weight > 1 + 1e-9
-        found["adjusted_r2"] = 1 - (1 - r2) * (rows.weight - 1) / left if defined else math.nan
-    return found | {"mse": mse, "rmse": math.sqrt(mse), "mae": mae}
 
 
 def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
@@ -112,7 +126,7 @@ def best_constant(rows: Rows, loss: Loss) -> tuple[float, float]:
     return mean_loss(empty.with_model(True), loss, flat.model), perfect
 
 
-def share_removed(cost: float, flat: float, perfect: float) -> float:
+def _share_removed(cost: float, flat: float, perfect: float) -> float:
     if flat < 0 or cost < 0:  # a loss that goes below zero is measured from a perfect prediction
         flat, cost = flat - perfect, cost - perfect
     return 1 - cost / flat if flat > 0 else math.nan

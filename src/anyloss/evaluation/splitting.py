@@ -18,6 +18,11 @@ class Splitter:
 
     order: np.ndarray | None = None
 
+    @classmethod
+    def by_column(cls, rows: Rows, name: str) -> "Splitter":
+        """In the order of this column of the rows' data, if they have it."""
+        return cls(rows.vector(lambda block: block.data[name]) if name in rows.columns else None)
+
     def holdout(self, rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
         """The rows to fit on, and about this share of all to test on."""
         count = round(share * rows.n)

@@ -99,7 +99,7 @@ def summarize(
     `groups` gives a label for each row of a block.
     """
     loss, intercept = resolve(model.loss), has_intercept(model)
-    kind = error_kind(loss, cov, groups is not None, alpha)
+    kind = error_kind(loss, cov, groups, alpha)
     metrics = measure(rows, model)
     if not intercept:
         (square,) = rows.mean(lambda block: (block.total(block.y**2),))
@@ -126,17 +126,17 @@ def summarize(
     return _with_errors(summary, errors, kind, rows)
 
 
-def error_kind(loss: Loss, cov: str, grouped: bool, alpha: float) -> str:
+def error_kind(loss: Loss, cov: str, groups: PerRow | None, alpha: float) -> str:
     """Which errors the options ask for: classical, robust or clustered."""
     if not (isinstance(alpha, numbers.Real) and 0 < float(alpha) < 1):
         raise InputError(f"alpha must lie between 0 and 1, as 0.05 does; not {alpha!r}.")
     if not isinstance(cov, str) or cov not in ("auto", "classical", "robust"):
         raise InputError(f'cov must be "auto", "classical" or "robust", not {cov!r}.')
-    if cov == "classical" and grouped:
+    if cov == "classical" and groups:
         raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
     if cov == "classical" and not loss.bend:
         raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
-    return "clustered" if grouped else "classical" if loss.bend and cov != "robust" else "robust"
+    return "clustered" if groups else "classical" if loss.bend and cov != "robust" else "robust"
 
 
 def _errors(rows: Rows, model: Linear, kind: str, groups: PerRow | None) -> Errors:

@@ -36,7 +36,7 @@ def choose(
     rows: Rows, loss: Loss, intercept: bool, unit: Penalty, names: list[str], folds: list[Fold]
 ) -> tuple[Penalty, Path]:
     """The best multiple of `unit`'s l1, or l2, or both, as `names` says."""
-    loss = _with_threshold(rows, loss, intercept)
+    loss = with_pilot_threshold(rows, loss, intercept)
     start, strongest, level = _flat_model(rows, loss, intercept, unit)
     ratio = 1e-4 if rows.n > rows.p else 1e-2
     grids = {
@@ -76,7 +76,7 @@ def _walk(follow: _Follower, unit: Penalty, name: str, values: np.ndarray, p: in
     return Path(name, values[: len(table)], table[:, :p], intercepts, np.array(scores), best)
 
 
-def _with_threshold(rows: Rows, loss: Loss, intercept: bool) -> Loss:
+def with_pilot_threshold(rows: Rows, loss: Loss, intercept: bool) -> Loss:
     """Scores can only be compared under one threshold. It is the unpenalised fit's, unless that
     would fit the noise as well."""
     if not loss.tuning:

@@ -13,16 +13,24 @@ from anyloss.tables.features import Feature
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
 
+# Among a piece's data, under names that no loss can spell.
+ORDER, GROUPS = "`order`", "`groups`"
+
 
 @dataclass(frozen=True)
 class Roles:
-    """The user's names for the columns. `data` are those that the loss reads for each row."""
+    """The user's names for the columns. `data` are those that the loss reads for each row.
+
+    Naming a column as the `order` or `groups` has no bearing on whether it is a feature.
+    """
 
     target: str
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
     weights: str | None = None
     data: Sequence[str] = ()
+    order: str | None = None
+    groups: str | None = None
 
 
 class Choice:
@@ -41,6 +49,8 @@ class Choice:
             raise InputError(f"{error}{why}") from None
         self.weights = names.find(roles.weights) if roles.weights else None
         self.data = {name: _loss_column(name, names) for name in roles.data}
+        keys = {ORDER: roles.order, GROUPS: roles.groups}
+        self.keys = {key: names.find(name) for key, name in keys.items() if name is not None}
         self._fixed = [self.target, *filter(None, [self.weights]), *self.data.values()]
         ignored = {names.find(name) for name in roles.ignore}
         headed = zip(layout.names, layout.headings, strict=True)
@@ -56,6 +66,7 @@ class Choice:
             others = ignored | set(self._fixed)
             self._default = [name for name in layout.names if name not in others]
         wanted = {*self._fixed, *self._default, *(n for f in self._named for n in f.inputs)}
+        wanted.update(self.keys.values())
         check_unique(layout, wanted)
         return [name for name in layout.names if name in wanted]
 
@@ -63,6 +74,8 @@ class Choice:
         """The encoding, short of its levels, and the meaning of every column that the fit uses."""
         for name in self._fixed:
             self._check_numeric(scan, name)
+        if ORDER in self.keys:
+            self._check_numeric(scan, self.keys[ORDER], "numbers or dates")
         named = {name for feature in self._named for name in feature.inputs}
         alone = {feature.text for feature in self._named}
         reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in alone}
@@ -76,14 +89,17 @@ class Choice:
             raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
 
         computed = {name for feature in self._named for name in feature.computed_from()}
-        computed.update(self._fixed)
+        computed.update(self._fixed, filter(None, [self.keys.get(ORDER)]))
         forced = {name for feature in self._named for name in feature.as_categories()}
         used = {*self._fixed, *named, *(feature.text for feature in kept)}
+        labels = set(self.keys.values()) - used - computed
         meanings = {}
-        for name in filter(used.__contains__, scan.wanted):
+        for name in filter({*used, *self.keys.values()}.__contains__, scan.wanted):
             survey = scan.surveys[name]
             kind: Kind = survey.kind() or "number"
-            if kind == "number" and name not in computed and survey.is_codes():
+            if kind == "number" and name in labels:
+                kind = "category"
+            elif kind == "number" and name not in computed and survey.is_codes():
                 kind = "category"
                 scan.notices.append(f'"{name}" is padded with zeros, so it is read as a category.')
             elif kind == "number" and name in forced - computed and survey.sorts["word"]:
@@ -95,17 +111,18 @@ class Choice:
 
     def advice(self, name: str) -> str:
         """What to do about a bad cell in a column."""
-        if name in self._fixed or any(name in feature.inputs for feature in self._named):
+        needed = [*self._fixed, *self.keys.values()]
+        if name in needed or any(name in feature.inputs for feature in self._named):
             return "Fix the cell, or empty it to leave the row out."
         word = name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
         return f"Fix the cell or pass --ignore {word}."
 
-    def _check_numeric(self, scan: Scan, name: str) -> None:
+    def _check_numeric(self, scan: Scan, name: str, what: str = "numbers") -> None:
         if scan.surveys[name].kind() == "category":
             role = "The target" if name == self.target else "Column"
             example = scan.surveys[name].examples.get("word")
             such = f", such as {quoted(example)}" if example else ""
-            raise InputError(f'{role} "{name}" must hold numbers, but it holds text{such}.')
+            raise InputError(f'{role} "{name}" must hold {what}, but it holds text{such}.')
 
 
 _NESTED = "lists or other values that a model cannot use"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from anyloss.spill import Spill
 from anyloss.tables.batches import Batch
 from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import Choice, Roles
-from anyloss.tables.columns import Column, Meaning, missing
+from anyloss.tables.columns import Column, Labels, Meaning, missing
 from anyloss.tables.conversion import read_columns, undefined_cells
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.frames import level_notices
@@ -152,4 +153,13 @@ def _piece(batch: Batch, columns: dict[str, Column], encoding: Encoding, choice:
             f"({weights[row]:g})."
         )
     data = {typed: numbers(name) for typed, name in choice.data.items()}
+    data |= {key: _as_numbers(columns[name]) for key, name in choice.keys.items()}
     return Piece(X, numbers(choice.target), weights, data)
+
+
+def _as_numbers(column: Column) -> np.ndarray:
+    """A text becomes its hash, which is the same in every piece."""
+    if not isinstance(column, Labels):
+        return np.array(column, float)
+    digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in column.texts)
+    return np.frombuffer(digests, "<i8")[column.codes]

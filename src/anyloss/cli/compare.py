@@ -1,0 +1,69 @@
+"""anyloss compare"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from anyloss.cli.fit import watched_fit
+from anyloss.cli.judging import OrderBy
+from anyloss.cli.options import ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.printing import print_json, tell_notices
+
+if TYPE_CHECKING:
+    from anyloss.fitting import Settings
+
+_REPEATABLE = "l1", "l2", "optimizer", "learning_rate"
+
+
+@dataclass(frozen=True)
+class ContenderOptions(EstimatorOptions):
+    """The estimator's options, of which four may be given several times."""
+
+    l1: Annotated[list[str] | None, text("X", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    l2: Annotated[list[str] | None, text("X", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    optimizer: Annotated[list[str] | None, text("NAME", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    learning_rate: Annotated[list[str] | None, text("RATE", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+
+
+def compare(
+    files: FileOptions,
+    columns: ColumnOptions,
+    *,
+    loss: Annotated[
+        list[str] | None, text("LOSS", "A name or a formula. Repeatable.", "--loss")
+    ] = None,
+    score: Annotated[str | None, text("LOSS", "The one cost to rank all the fits by.")] = None,
+    order_by: OrderBy = None,
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    estimator: ContenderOptions,
+) -> None:
+    """Compare losses, penalties, optimizers or learning rates, in every combination."""
+    from anyloss.evaluation.contest import Contest
+    from anyloss.evaluation.splitting import Splitter
+    from anyloss.rows.files import from_pieces
+    from anyloss.tables.choosing import ORDER
+
+    shared = dict(vars(estimator))
+    contest = Contest.of({"loss": loss} | {name: shared.pop(name) for name in _REPEATABLE}, score)
+    table = columns.read(files, contest.columns, order_by)
+    tell_notices(table.notices)
+    names = table.encoding.names
+    rows = from_pieces(table.pieces, names)
+
+    def settings(loss: str, **chosen: Any) -> "Settings":
+        return EstimatorOptions(**shared, **chosen).settings(loss, names)
+
+    comparison = contest.run(
+        rows,
+        table.target,
+        settings,
+        Splitter.by_column(rows, ORDER),
+        lambda part, each: watched_fit(part, each, estimator.verbose),
+    )
+    tell_notices(comparison.notices)
+    if json:
+        counts = {"rows": table.used, "rows_dropped": table.dropped}
+        print_json(counts | comparison.as_dict() | {"notices": table.notices + comparison.notices})
+    else:
+        print(f"Rows: {table.used:,} used, {table.dropped:,} dropped", comparison, sep="\n\n")

@@ -1,0 +1,121 @@
+"""The options that judge a fit: its summary, and rows held out to test it on."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from anyloss.cli.options import EstimatorOptions, text
+from anyloss.cli.printing import aligned
+from anyloss.errors import InputError
+
+if TYPE_CHECKING:
+    from anyloss.evaluation import Summary
+    from anyloss.fitting import Fit, Settings
+    from anyloss.losses import Loss
+    from anyloss.rows import Rows
+
+OrderBy = Annotated[
+    str | None, text("COLUMN", "Test on later rows, going by this column of numbers or dates.")
+]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`tested` are the metrics on the rows held out."""
+
+    metrics: dict[str, float]
+    summary: "Summary | None"
+    tested: dict[str, float] | None
+    held_out: int
+
+    def as_json(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"metrics": self.metrics}
+        if self.tested:
+            found["holdout"] = {"rows": self.held_out, "metrics": self.tested}
+        if (summary := self.summary) is not None:
+            for key in "stderr", "p_values", "conf_int":
+                values = getattr(summary, key)
+                named = None if values is None else dict(zip(summary.names, values, strict=True))
+                found[key] = named
+            found |= {"remarks": summary.remarks, "reading": summary.reading}
+        return found
+
+    def as_text(self, facts: list[list[str]]) -> str:
+        """`facts` are labelled lines to go above the metrics."""
+        from anyloss.evaluation.display import metric_cells, paragraphs
+
+        blocks = [aligned(facts + metric_cells(self.metrics), left=2)]
+        if self.tested:
+            both = [["", "Fitted rows", "Held-out rows"], *metric_cells(self.metrics, self.tested)]
+            blocks = [aligned(facts, left=2), aligned(both, left=3)]
+        if self.summary is not None:
+            blocks = [str(self.summary.parts()[0]), *blocks, paragraphs(self.summary.reading)]
+        return "\n\n".join(blocks)
+
+
+@dataclass(frozen=True)
+class JudgingOptions:
+    summary: Annotated[
+        bool, Option("--summary", help="Add standard errors, intervals and a plain reading.")
+    ] = False
+    cov: Annotated[
+        Literal["auto", "classical", "robust"] | None,
+        Option(help="The summary's errors: by default classical for squared loss, else robust."),
+    ] = None
+    groups: Annotated[str | None, text("COLUMN", "Cluster the summary's errors by this.")] = None
+    alpha: Annotated[float | None, text("X", "The summary's level: 0.05 is 95% intervals.")] = None
+    holdout: Annotated[
+        float | None, text("SHARE", "Keep this share of the rows from the fit, and test on them.")
+    ] = None
+    order_by: OrderBy = None
+
+    def check(self, loss: "Loss", estimator: EstimatorOptions) -> None:
+        """Refuse what cannot work, before the file is read."""
+        from anyloss.evaluation.summary import error_kind
+
+        error_kind(loss, **self._summary_options())
+        if self.holdout is not None and not 0 < self.holdout < 1:
+            raise InputError(
+                f"--holdout is a share between 0 and 1, as 0.2 is; not {self.holdout:g}."
+            )
+        searched = "cv" in (estimator.l1.strip().lower(), estimator.l2.strip().lower())
+        if self.order_by is not None and self.holdout is None and not searched:
+            raise InputError("--order-by picks rows to test on. Add --holdout, or --l1 or --l2 cv.")
+
+    def split(self, rows: "Rows", settings: "Settings") -> tuple["Rows", "Rows | None", "Settings"]:
+        """The rows to fit on, any to test on, and the settings with their folds in order."""
+        from anyloss.evaluation.splitting import Splitter
+        from anyloss.tables.choosing import ORDER
+
+        splitter, held_out = Splitter.by_column(rows, ORDER), None
+        if self.holdout is not None:
+            rows, held_out = splitter.holdout(rows, self.holdout, settings.seed)
+            return rows, held_out, splitter.nested(rows, settings)
+        return rows, None, splitter.settings(rows, settings)
+
+    def judge(self, rows: "Rows", held_out: "Rows | None", fit: "Fit") -> Judgement:
+        from anyloss.evaluation import measure
+
+        asked = self.summary or (self.cov, self.groups, self.alpha) != (None, None, None)
+        summary = self.summarize(rows, fit) if asked else None
+        return Judgement(
+            measure(rows, fit) if summary is None else summary.metrics,
+            summary,
+            held_out and measure(held_out, fit, adjusted=False),
+            held_out.n if held_out else 0,
+        )
+
+    def summarize(self, rows: "Rows", fit: "Fit") -> "Summary":
+        from anyloss.evaluation import summarize
+
+        return summarize(rows, fit, **self._summary_options())
+
+    def _summary_options(self) -> dict[str, Any]:
+        from anyloss.tables.choosing import GROUPS
+
+        return {
+            "cov": self.cov or "auto",
+            "groups": None if self.groups is None else lambda block: block.data[GROUPS],
+            "alpha": 0.05 if self.alpha is None else self.alpha,
+        }

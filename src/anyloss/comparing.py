@@ -1,0 +1,70 @@
+"""anyloss.compare"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from anyloss import inputs
+from anyloss.errors import InputError, Notice, did_you_mean
+from anyloss.evaluation import Comparison
+from anyloss.evaluation.contest import Contest
+from anyloss.evaluation.keys import ranks
+from anyloss.evaluation.splitting import Splitter
+from anyloss.fitting import Settings
+from anyloss.losses import Loss, LossLike
+
+
+def compare(
+    X: Any,
+    y: Any,
+    loss: LossLike | Sequence[LossLike] | None = None,
+    *,
+    l1: Any = None,
+    l2: Any = None,
+    optimizer: str | Sequence[str] | None = None,
+    learning_rate: Any = None,
+    score: LossLike | None = None,
+    order_by: Any = None,
+    features: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    loss_data: Any = None,
+    **options: Any,
+) -> Comparison:
+    """Fit every combination of the losses, penalties, optimizers and learning rates given.
+
+    Each of those is one value, as for `Regressor`, or a list of alternatives. Losses and penalties
+    are cross-validated, and ranked by the mean of the loss `score`, or of the loss that they
+    share. With `order_by`, a number or date for each row, the folds test on later rows. `options`
+    are the other parameters of `Regressor`, such as `cv` and `max_iter`.
+
+    >>> X, y = [[x] for x in range(20)], [2 * x + 100 * (x == 7) for x in range(20)]
+    >>> compare(X, y, ["squared", "absolute"], score="absolute").best.label
+    'absolute'
+    """
+    known = [field.name for field in fields(Settings)]
+    for name in options:
+        if name not in known:
+            raise InputError(f'compare has no option "{name}".{did_you_mean(name, known)}')
+    given = {
+        "loss": loss,
+        "l1": l1,
+        "l2": l2,
+        "optimizer": optimizer,
+        "learning_rate": learning_rate,
+    }
+    contest = Contest.of({name: _alternatives(value) for name, value in given.items()}, score)
+    every_loss = Loss(" + ".join(f"({each.formula})" for each in contest.losses), contest.columns)
+    table = inputs.to_fit(X, y, sample_weight, loss_data, every_loss, features)
+    splitter = Splitter(None if order_by is None else ranks(order_by, "order_by", table.rows.span))
+    comparison = contest.run(table.rows, table.target, partial(Settings, **options), splitter)
+    for notice in table.notices + comparison.notices:
+        warnings.warn(notice, Notice, stacklevel=2)
+    return comparison
+
+
+def _alternatives(value: Any) -> list[Any] | None:
+    if value is None:
+        return None
+    return list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else [value]

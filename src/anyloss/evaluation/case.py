@@ -1,0 +1,206 @@
+"""A fit as a picture needs it: the model, its descent, and a sample of its rows."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anyloss.descent import History
+from anyloss.errors import InputError
+from anyloss.evaluation.freedom import has_intercept, penalty_of
+from anyloss.fitting.geometry import deviations
+from anyloss.fitting.objective import mean_loss
+from anyloss.fitting.penalty import Penalty
+from anyloss.losses import Loss, resolve
+from anyloss.model import Model
+from anyloss.rows import Block, Rows
+from anyloss.tables.columns import Names
+
+SAMPLE = 2000
+_MAX_SAMPLE_CELLS = 2**24
+_CURVE_POINTS = 60
+_RUNAWAY = 30  # times the objective at the start
+
+Column = str | int
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The target against one column. A model's line is `predictions(theta)` at the points `at`."""
+
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    fitted: np.ndarray
+    at: np.ndarray
+    design: np.ndarray
+    others_held: bool
+
+    def predictions(self, theta: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return theta @ self.design.T
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A loaded model has no `history`, and some pictures need no `rows`."""
+
+    model: Model
+    history: History | None = None
+    rows: Rows | None = None
+    failed: bool = False
+
+    @cached_property
+    def loss(self) -> Loss:
+        return resolve(self.model.loss)
+
+    @property
+    def has_intercept(self) -> bool:
+        return has_intercept(self.model)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the entries of `theta`."""
+        return [*self.model.encoding.names, *["intercept"] * self.has_intercept]
+
+    @cached_property
+    def theta(self) -> np.ndarray:
+        """The model to show. A failed run may end at infinity, so its best point stands for it."""
+        if self.failed:
+            return self.descent.coefficients[best_in_view(self.descent, True)]
+        return np.append(self.model.coef, [self.model.intercept] * self.has_intercept)
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        """On the entries of `theta`."""
+        columns, free = penalty_of(self.model), Penalty.ridge(np.zeros(int(self.has_intercept)))
+        return Penalty(*map(np.append, astuple(columns), astuple(free)))
+
+    @property
+    def descent(self) -> History:
+        if self.history is None:
+            raise InputError("A loaded model keeps no history. Fit it again to draw its descent.")
+        return self.history
+
+    @cached_property
+    def table(self) -> Rows:
+        if self.rows is None:
+            raise InputError("A fitted model keeps no rows, so pass X and y to draw this picture.")
+        return self.rows.with_model(self.has_intercept)
+
+    @cached_property
+    def sample(self) -> Block:
+        table = self.table
+        affordable = _MAX_SAMPLE_CELLS * table.span // max(table.size, 1)
+        sample = table.sample(min(SAMPLE, max(affordable, 100)))
+        if not np.isfinite(sample.transposed(np.ones(len(sample)))).all():
+            table.check_finite()
+        return sample
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        """For the sample."""
+        with np.errstate(all="ignore"):
+            return self.sample.times(self.theta)
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """Each column's standard deviation."""
+        return deviations(self.table.with_model(False))
+
+    @cached_property
+    def ranking(self) -> list[int]:
+        """The columns, from the one that moves the prediction most."""
+        p, sample = self.table.p, self.sample
+        effect = abs(self.theta[:p]) * self.spreads
+        if not effect.any():  # every coefficient is still zero, so go by correlation
+            pull = abs(sample.transposed(sample.y - sample.y.mean())[:p])
+            effect = pull / np.where(self.spreads > 0, self.spreads, np.inf)
+        return np.argsort(-effect, kind="stable").tolist()
+
+    @cached_property
+    def leading(self) -> int:
+        """The column to draw if none is named: one with a range of values, before any flag."""
+        if not self.ranking:
+            raise InputError("This picture needs a column, and the model has only an intercept.")
+        varied = (j for j in self.ranking[:50] if len(np.unique(values(self.sample, j))) > 2)
+        return next(varied, self.ranking[0])
+
+    def cost(self, theta: np.ndarray) -> float:
+        """The objective, over all the rows."""
+        with np.errstate(all="ignore"):
+            return mean_loss(self.table, self.loss, theta) + self.penalty.value(theta)
+
+    def profile(self, column: Column | None = None) -> Profile:
+        """Other columns are held at their means, and the rows are moved to match."""
+        sample, theta, names = self.sample, self.theta, self.model.encoding.names
+        sources = self.model.encoding.inputs
+        source = names.index(sources[0]) if len(sources) == 1 and sources[0] in names else None
+        default = self.leading if source is None else source
+        j = default if column is None else position(column, names)
+        x = values(sample, j)
+        if j == source and len(names) > 1:  # every column follows from this one: a curve
+            picked = _spanning(x)
+            design = np.column_stack([values(sample, k)[picked] for k in range(len(theta))])
+            return Profile(names[j], x, sample.y, self.predictions, x[picked], design, False)
+        at = np.array([x.min(), x.max()])
+        design = np.tile(sample.transposed(np.ones(len(x))) / len(x), (2, 1))
+        design[:, j] = at
+        with np.errstate(all="ignore"):
+            fitted = design[0] @ theta + (x - at[0]) * theta[j]
+            y = sample.y - self.predictions + fitted if len(names) > 1 else sample.y
+        return Profile(names[j], x, y, fitted, at, design, len(names) > 1)
+
+
+def position(column: Column, names: Sequence[str]) -> int:
+    """Where a column stands, given its name or its number."""
+    if isinstance(column, str):
+        return list(names).index(Names(names).find(column))
+    if not isinstance(column, int | np.integer) or not 0 <= column < len(names):
+        raise InputError(f"A column is a name or a number below {len(names)}, not {column!r}.")
+    return int(column)
+
+
+def values(block: Block, j: int) -> np.ndarray:
+    """One column of a block. The one past the last is the intercept's."""
+    if j == block.stored.shape[1]:
+        return np.ones(len(block))
+    column = block.stored[:, [j]]
+    return np.asarray(column.toarray() if block.is_sparse else column, float)[:, 0]
+
+
+def in_view(history: History, failed: bool) -> int:
+    """How many of the first points a picture should frame: a failed run leaves any frame."""
+    objective = history.objective
+    with np.errstate(all="ignore"):
+        tame = abs(history.coefficients).max(axis=1, initial=0) < 1e100
+        if failed and len(objective) > 1:
+            change = abs(objective - objective[0])
+            tame &= change <= max(_RUNAWAY * abs(objective[0]), min(change[1], 1e200))
+    return max(int(np.append(tame, False).argmin()), 1)
+
+
+def best_in_view(history: History, failed: bool) -> int:
+    objective = history.objective[: in_view(history, failed)]
+    return int(np.where(np.isfinite(objective), objective, np.inf).argmin())
+
+
+def spaced(length: int, count: int) -> np.ndarray:
+    """At most `count` of the positions below `length`, closest at the start, where much happens."""
+    if length <= count:
+        return np.arange(length)
+    return np.arange(count) + np.round((length - count) * np.linspace(0, 1, count) ** 3).astype(int)
+
+
+def trend(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The medians of x and y, in groups of neighbouring x that are large enough to be steady."""
+    groups = np.array_split(np.argsort(x), np.clip(len(x) // 30, 1, 15))
+    return np.array([(np.median(x[group]), np.median(y[group])) for group in groups])
+
+
+def _spanning(x: np.ndarray) -> np.ndarray:
+    """Rows whose values run evenly from the least to the greatest."""
+    order = np.argsort(x)
+    marks = np.linspace(x.min(), x.max(), _CURVE_POINTS)
+    return order[np.unique(np.searchsorted(x[order], marks).clip(max=len(x) - 1))]

@@ -1,0 +1,168 @@
+"""Several fits of one table, side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anyloss.descent import History, Outcome
+from anyloss.errors import did_you_mean
+from anyloss.evaluation.display import Displayed, Part
+from anyloss.evaluation.measures import METRICS, why_undefined
+from anyloss.fitting import Fit, Settings
+from anyloss.formatting import number
+from anyloss.losses import resolve
+
+_HEADINGS = {
+    "loss": "Own loss",
+    "score": "Removed",
+    "share_under": "Under",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """`fit` is on all the rows, and has its history even if it failed. `metrics` are on those rows.
+
+    `cv_metrics` are of the predictions for rows that each fold did not see, and `cost` is their
+    mean under the comparison's `score`. Each is None where it was not or could not be measured.
+    """
+
+    label: str
+    settings: Settings
+    fit: Fit
+    metrics: dict[str, float] | None = None
+    cv_metrics: dict[str, float] | None = None
+    cost: float | None = None
+    rank: int | None = None
+    notices: Sequence[str] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.fit.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
+
+    @property
+    def coef(self) -> np.ndarray:
+        return self.fit.coef
+
+    @property
+    def intercept(self) -> float:
+        return self.fit.intercept
+
+    @property
+    def history(self) -> History:
+        return self.fit.history
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    """The contenders, cheapest first if there is a `score` to rank by, and otherwise as given.
+
+    `names` are the columns'. `folds` is 0 if only the descents were compared.
+    """
+
+    contenders: list[Contender]
+    names: Sequence[str]
+    target: str
+    score: str | None
+    folds: int
+    in_order: bool
+
+    def __getitem__(self, key: int | str) -> Contender:
+        """A contender, by its place or its label."""
+        if not isinstance(key, str):
+            return self.contenders[key]
+        labelled = {each.label: each for each in self.contenders}
+        if key not in labelled:
+            raise KeyError(f'No contender is labelled "{key}".{did_you_mean(key, labelled)}')
+        return labelled[key]
+
+    def __len__(self) -> int:
+        return len(self.contenders)
+
+    @property
+    def best(self) -> Contender | None:
+        return next((each for each in self.contenders if each.rank == 1), None)
+
+    @property
+    def notices(self) -> list[str]:
+        """What the fits noticed about the columns."""
+        return list(dict.fromkeys(said for each in self.contenders for said in each.fit.notices))
+
+    def parts(self) -> list[Part]:
+        eventful = any(
+            each.settings.is_textbook or not each.fit.converged for each in self.contenders
+        )
+        return [
+            *([self._validation()] if self.folds else []),
+            *([self._descents()] if eventful or not self.folds else []),
+            self._coefficients(),
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        contenders = [
+            {
+                "label": each.label,
+                "loss": str(each.fit.loss),
+                **{key: getattr(each, key) for key in ("rank", "cost", "cv_metrics", "metrics")},
+                "coef": None
+                if each.failed
+                else dict(zip(self.names, each.coef.tolist(), strict=True)),
+                "intercept": None if each.failed else each.intercept,
+                "iterations": each.fit.n_iter,
+                **{
+                    key: getattr(each.fit, key)
+                    for key in ("objective", "gap", "converged", "message")
+                },
+                "outcome": str(each.fit.outcome),
+                "notices": list(each.notices),
+            }
+            for each in self.contenders
+        ]
+        return {"score": self.score, "folds": self.folds, "contenders": contenders}
+
+    def _validation(self) -> Part:
+        cells = [["", *["Rank", "Cost"] * bool(self.score), *_HEADINGS.values()]]
+        rows = "later rows than each" if self.in_order else "rows left out of each"
+        said = [f"Cross-validated in {self.folds} folds, on {rows} fit."]
+        said.append(
+            "Removed is the share of its own loss, and Under the share of rows under-predicted."
+        )
+        if self.score:
+            said.append(f"The cost is the mean of {resolve(self.score):.8g}, for every contender.")
+        else:
+            said.append("Each has its own loss, so there is no ranking. Name a score to get one.")
+        for each in self.contenders:
+            ranking = [str(each.rank or "-"), _cell(each.cost, 6)] * bool(self.score)
+            found = each.cv_metrics or {}
+            cells.append([each.label, *ranking, *(_cell(found.get(key), 6) for key in _HEADINGS)])
+            for key, reason in why_undefined(found).items():
+                said.append(f"{METRICS[key].label} is undefined: {reason}.")
+            said += [f"{each.label}: {notice}" for notice in each.notices]
+        return Part(cells, list(dict.fromkeys(said)))
+
+    def _descents(self) -> Part:
+        cells, said = [["", "Outcome", "Iterations", "Objective", "Gap"]], []
+        for each in self.contenders:
+            fit = each.fit
+            reached = ["-", "-"] if each.failed else [number(fit.objective), number(fit.gap, 2)]
+            cells.append([each.label, str(fit.outcome), f"{fit.n_iter:,}", *reached])
+            if fit.outcome not in (Outcome.CONVERGED, Outcome.OUT_OF_ITERATIONS):
+                said.append(f"{each.label}: {fit.message}")
+        return Part(cells, said)
+
+    def _coefficients(self) -> Part:
+        intercept = self.contenders[0].fit.has_intercept
+        columns = [["", *["intercept"] * intercept, *self.names]]
+        for each in self.contenders:
+            values = np.roll(each.fit.model, intercept).tolist()
+            columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])
+        return Part(list(zip(*columns, strict=True)))
+
+
+def _cell(value: float | None, digits: int) -> str:
+    return "-" if value is None else number(value, digits)
