@@ -12,12 +12,13 @@ class InputError(ValueError):
 class FitError(ArithmeticError):
     """The descent diverged, or the objective has no minimum.
 
-    `history` holds the steps that were taken, and `fit` the failed run, for drawing.
+    `history` holds the steps that were taken. `fit` and `model` are the failed run, for drawing.
     """
 
     def __init__(self, message: str, fit: Any = None) -> None:
         super().__init__(message)
         self.fit = fit
+        self.model: Any = None
         self.history = None if fit is None else fit.history
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from anyloss.cli.options import numbers, text
+from anyloss.cli.pictures import MinimizePictures
 from anyloss.cli.printing import number, print_json, printable, tell_notices
 from anyloss.errors import FitError, InputError
 
@@ -31,6 +32,7 @@ def minimize(
     max_iter: Annotated[int | None, text("N", "Stop after this many steps.")] = None,
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print the gradient and every step.")] = False,
+    pictures: MinimizePictures,
 ) -> None:
     """Find a minimum of a formula, by gradient descent."""
     from anyloss import minimizing
@@ -38,10 +40,13 @@ def minimize(
     from anyloss.cli.trace import print_minimize_trace
     from anyloss.descent import Outcome
 
+    first = _start(start)
+    pictures.check()
+    pictures.check_unknowns(len(first))
     with progress() as show:
         result = minimizing.minimize(
             formula,
-            _start(start),
+            first,
             optimizer=optimizer,
             learning_rate=learning_rate,
             xtol=xtol,
@@ -54,6 +59,8 @@ def minimize(
         Outcome.OSCILLATING,
     )
     accepted = result.success or as_asked
+    if pictures:
+        pictures.write(result)
     if trace:
         print_minimize_trace(result, json)
     if json:

@@ -1,8 +1,9 @@
 """A fit as a picture needs it: the model, its descent, and a sample of its rows."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from anyloss.tables.columns import Names
 
 SAMPLE = 2000
 _MAX_SAMPLE_CELLS = 2**24
-_CURVE_POINTS = 60
+_CURVE_POINTS = 40
 _RUNAWAY = 30  # times the objective at the start
 
 Column = str | int
@@ -50,6 +51,9 @@ class Case:
     history: History | None = None
     rows: Rows | None = None
     failed: bool = False
+
+    def on(self, rows: Rows) -> "Case":
+        return replace(self, rows=rows)
 
     @cached_property
     def loss(self) -> Loss:
@@ -160,6 +164,17 @@ def position(column: Column, names: Sequence[str]) -> int:
     if not isinstance(column, int | np.integer) or not 0 <= column < len(names):
         raise InputError(f"A column is a name or a number below {len(names)}, not {column!r}.")
     return int(column)
+
+
+def checked_candidates(candidates: Any, width: int, has_intercept: bool) -> np.ndarray:
+    try:
+        thetas = np.array(candidates, float, ndmin=2)
+    except (TypeError, ValueError):
+        thetas = np.zeros((1, 0))
+    if thetas.shape[1:] != (width,) or not (abs(thetas) < 1e100).all():
+        what = "the coefficients" + ", then the intercept" * has_intercept
+        raise InputError(f"A candidate line is {width} finite number{'s' * (width > 1)}: {what}.")
+    return thetas
 
 
 def values(block: Block, j: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Several fits of one table, side by side."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from anyloss.evaluation.measures import METRICS, why_undefined
 from anyloss.fitting import Fit, Settings
 from anyloss.formatting import number
 from anyloss.losses import resolve
+from anyloss.model import Model
 
 _HEADINGS = {
     "loss": "Own loss",
@@ -30,6 +31,7 @@ class Contender:
 
     `cv_metrics` are of the predictions for rows that each fold did not see, and `cost` is their
     mean under the comparison's `score`. Each is None where it was not or could not be measured.
+    `model` is the fit with its columns, for drawing.
     """
 
     label: str
@@ -40,6 +42,7 @@ class Contender:
     cost: float | None = None
     rank: int | None = None
     notices: Sequence[str] = ()
+    model: Model | None = None
 
     @property
     def failed(self) -> bool:
@@ -92,6 +95,11 @@ class Comparison(Displayed):
     def notices(self) -> list[str]:
         """What the fits noticed about the columns."""
         return list(dict.fromkeys(said for each in self.contenders for said in each.fit.notices))
+
+    def with_models(self, make: Callable[[Fit, dict[str, Any]], Model]) -> "Comparison":
+        """`make` takes a fit and its options."""
+        models = (replace(c, model=make(c.fit, c.settings.as_options())) for c in self.contenders)
+        return replace(self, contenders=list(models))
 
     def parts(self) -> list[Part]:
         eventful = any(

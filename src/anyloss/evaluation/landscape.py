@@ -16,7 +16,7 @@ from anyloss.rows.table import scrambled
 if TYPE_CHECKING:
     from anyloss.minimizing import Minimum
 
-_RESOLUTION = {1: 401, 2: 71}
+_RESOLUTION = {1: 401, 2: 101}
 _CHUNK = 32  # points at a time, so that their residuals stay in the cache
 
 Height = Callable[[np.ndarray], np.ndarray]  # a row for each point -> the objective there

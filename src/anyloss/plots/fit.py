@@ -1,0 +1,58 @@
+"""The data, the fitted line and the residuals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from anyloss.evaluation.case import Case, Column, Profile
+from anyloss.plots import style
+from anyloss.plots.subjects import cases_of, caveats, foremost
+
+
+def fit(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    ax: Axes | None = None,
+    *,
+    column: Column | None = None,
+    sample_weight: Any = None,
+    loss_data: Any = None,
+) -> Axes:
+    """The rows and the fitted line, with each residual as a segment.
+
+    `column` is the one along the bottom: by default that which moves the prediction most. Given a
+    list or dict of models, it draws the line of each.
+    """
+    cases = cases_of(model, X, y, sample_weight, loss_data)
+    first = foremost(cases.values())
+    profile = first.profile(column)
+    ax = style.axes(ax)
+    draw_rows(ax, first, profile, f"{first.model.target} against {profile.name}", caveats(first))
+    handles = []
+    for index, case in enumerate(cases.values()):
+        line = style.tamed_lines(ax, profile.at, profile.predictions(case.theta))
+        handles += ax.plot(*line.T, lw=2.2, zorder=3, **style.series(index))
+    labels = [label + " (failed)" * case.failed for label, case in cases.items()]
+    if len(cases) == 1:
+        count = len(profile.x)
+        look: dict[str, Any] = {"lw": 0.8, "alpha": np.clip(40 / count, 0.3, 1), "zorder": 1.5}
+        look |= {"color": style.ORANGE, "rasterized": count > 300}
+        segments = ax.vlines(profile.x, profile.fitted, profile.y, **look)
+        style.legend(ax, [*handles, segments], [*labels, "residual"])
+    else:
+        style.legend(ax, handles, labels)
+    return ax
+
+
+def draw_rows(
+    ax: Axes, case: Case, profile: Profile, title: str, notes: list[str], *heights: np.ndarray
+) -> None:
+    """The rows, in a frame that also holds the model's line and any other `heights`."""
+    style.scatter(ax, profile.x, profile.y)
+    style.frame(ax, profile.x, np.concatenate([profile.y, profile.fitted, *heights], axis=None))
+    if set(np.unique(profile.x)) <= {0, 1}:
+        ax.set_xticks([0, 1])
+    held = "The other columns are held at their means." * profile.others_held
+    style.finish(ax, title, profile.name, case.model.target, [held, *notes])

@@ -1,0 +1,33 @@
+"""The residuals against the predictions."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from anyloss.evaluation.case import trend
+from anyloss.plots import style
+from anyloss.plots.subjects import case_of, caveats
+
+
+def residuals(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    ax: Axes | None = None,
+    *,
+    sample_weight: Any = None,
+    loss_data: Any = None,
+) -> Axes:
+    """Each row's residual against its prediction, with their running median."""
+    case = case_of(model, X, y, sample_weight, loss_data)
+    predicted, target = case.predictions, case.model.target
+    residual = case.sample.y - predicted
+    ax = style.axes(ax)
+    style.scatter(ax, predicted, residual, style.BLUE)
+    style.frame(ax, predicted, [0, residual.min(), residual.max()])
+    ax.axhline(0, color=style.INK, lw=1, zorder=3)
+    if len(medians := trend(predicted, residual)) > 2:
+        line = ax.plot(*medians.T, color=style.ORANGE, lw=2, zorder=4)
+        style.legend(ax, line, ["running median"])
+    labels = f"predicted {target}", "residual (actual − predicted)"
+    return style.finish(ax, "Residuals", *labels, caveats(case))

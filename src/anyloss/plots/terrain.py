@@ -1,0 +1,68 @@
+"""What the pictures of a landscape share: the steps across it, and the notes on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from anyloss.evaluation.case import spaced
+from anyloss.evaluation.landscape import Landscape
+from anyloss.plots import style
+
+MAX_STEPS = 2000
+_MARK: dict[str, Any] = {"ls": "", "mec": style.INK, "mew": 1.1, "zorder": 6}
+
+
+def visible_steps(land: Landscape) -> np.ndarray:
+    """The path within the frame, and the step that leaves it."""
+    path = land.path[: land.framed + 1]
+    return path[spaced(len(path), MAX_STEPS)]
+
+
+def draw_steps(
+    ax: Axes, land: Landscape, points: np.ndarray, whole: bool = True, also: Sequence[Line2D] = ()
+) -> None:
+    """`points` are the visible steps in the coordinates of `ax`. Only the `whole` of a path has a
+    start, and a legend, which `also` joins."""
+    look: dict[str, Any] = {"color": style.ORANGE, "lw": 1.2, "ms": 3.5, "zorder": 5}
+    marks = []
+    if len(points) > 1:
+        if whole:
+            marks += ax.plot(*points[:1].T, marker="o", ms=7, mfc="white", label="start", **_MARK)
+        clear = _clear(visible_steps(land)[: len(points)] / (land.high - land.low))
+        marks += ax.plot(*points.T, marker="o", markevery=clear, label="steps", **look)
+    if land.framed == len(land.path) and not land.failed:
+        marks += ax.plot(*points[-1:].T, marker="*", ms=13, mfc="#F0E442", label="end", **_MARK)
+    if whole and marks:
+        style.legend(ax, [*marks, *also], [str(mark.get_label()) for mark in [*marks, *also]])
+
+
+def draw_walls(ax: Axes, land: Landscape) -> None:
+    """Hatch what the bounds rule out."""
+    look: dict[str, Any] = {"fc": "#FFFFFF99", "ec": style.DOTS, "hatch": "//", "lw": 0.8}
+    spans: Any = ax.axvspan, ax.axhspan
+    for span, (lower, upper), low, high in zip(
+        spans, land.walls, land.low, land.high, strict=False
+    ):
+        for start, stop in (low, lower), (upper, high):
+            if start < stop:
+                span(start, stop, zorder=2.5, **look)
+
+
+def notes(land: Landscape) -> list[str]:
+    return [
+        "The run failed, and its steps leave the picture." * (land.framed < len(land.path)),
+        f"The rest are held at their {'best' if land.failed else 'final'} values." * land.held,
+        f"Estimated from a sample of {land.sampled:,} rows." if land.sampled else "",
+    ]
+
+
+def _clear(points: np.ndarray) -> list[int]:
+    """The steps to mark with a dot. Closer ones would run together into a thick line."""
+    marked = [0]
+    for at, point in enumerate(points):
+        if abs(point - points[marked[-1]]).max() > 0.015:
+            marked.append(at)
+    return marked

@@ -1,0 +1,179 @@
+"""What goes on the page of a fit, a comparison and a minimisation."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from anyloss.descent import Outcome
+from anyloss.evaluation import METRICS, Comparison, Summary
+from anyloss.evaluation.case import Case
+from anyloss.evaluation.display import metric_cells
+from anyloss.formatting import number
+from anyloss.minimizing import Minimum
+from anyloss.plots import style
+from anyloss.plots.album import Album, is_race
+from anyloss.plots.stages import converging, settling, stages
+from anyloss.plots.subjects import cases_of, foremost
+from anyloss.report import svg
+from anyloss.report.page import MAX_ROWS, Page, Table, Term
+from anyloss.report.player import Player
+
+_MAX_TERMS = 24
+_MAX_READINGS = 6
+_MAX_RUNS = 14
+_SYMBOLS = (
+    "In the formulas y is the actual value, p the prediction and r the residual, y less p. "
+    "There are n rows and k parameters."
+)
+_HOW_TO_READ = {
+    "path": "Each dot is one step. A good descent slows as the ground flattens.",
+    "fit": "A row above a line is under-predicted by it, and a row below is over-predicted.",
+    "lines": "A lower cost is a better line, as this loss sees it.",
+    "cost": "The tangent is the slope that a step goes by. At the minimum it is level.",
+    "contours": "A long, narrow valley is what makes plain gradient descent zigzag.",
+    "surface": "Height is what is being minimised, and a descent looks for the lowest point.",
+    "convergence": "A good run falls and then levels off. One that rises has too high a rate.",
+    "predictions": "The closer the rows lie to the diagonal, the better the predictions.",
+    "residuals": "Hope for a level band. A bend means a missing term, and a fan uneven noise.",
+    "coefficients": "Far from zero, a column matters. A bar that crosses zero may be chance.",
+    "penalty_path": "The penalty was chosen where the loss on held-out rows is least.",
+    "losses": "The slope is how hard a row pulls. Where it levels off, outliers pull no harder.",
+}
+
+
+def of_fit(
+    album: Album,
+    case: Case,
+    message: str,
+    notices: Sequence[str],
+    tested: Mapping[str, float] | None = None,
+) -> Page:
+    """`tested` are the metrics on rows held out. A fit that failed has no summary."""
+    model, history, p = case.model, case.descent, len(case.model.coef)
+    if case.failed:
+        kinds = ["convergence", "cost", "lines", "losses"]
+    else:
+        kinds = ["fit", *["lines"] * bool(album.candidates), "predictions", "residuals"]
+        kinds += [*["coefficients"] * (p > 1), *["penalty_path"] * bool(model.path)]
+        kinds += ["losses", "cost", "convergence"]
+    watched = sorted(case.ranking[: _MAX_READINGS - 1]) + [p] * case.has_intercept
+    readings = [("cost", history, history.objective)]
+    readings += [(case.names[j], history, history.coefficients[:, j]) for j in watched]
+    caption = "Each line is one point on the cost. As the point descends, the line settles."
+    return Page(
+        "fit",
+        f"A linear model of {model.target}",
+        {"Loss": f"{case.loss:.6g}", "Rows": f"{case.table.n:,}", **_settings(case)},
+        message,
+        "bad" if case.failed else "good" if model.converged else "warning",
+        Player.of(stages(case, album.columns), readings, caption),
+        _pictures(album, kinds),
+        _summary_tables(album.summary, case, tested) if album.summary else [],
+        [] if case.failed else _equation(case),
+        notices,
+    )
+
+
+def of_comparison(album: Album, comparison: Comparison, notices: Sequence[str]) -> Page:
+    cases = cases_of(album.subject)
+    runs = dict(list(cases.items())[:_MAX_RUNS])
+    views = [partial(settling, list(runs.values()), album.along), partial(converging, runs)]
+    readings = [(label, case.descent, case.descent.objective) for label, case in runs.items()]
+    caption = "The numbers are each run's own objective. A run that has ended stays where it was."
+    kinds = ["fit", "coefficients", *["losses"] * (not is_race(list(cases.values())))]
+    unfinished = sum(not case.model.converged for case in cases.values())
+    outcome = (
+        f"{unfinished} of the fits did not converge." if unfinished else "Every fit converged."
+    )
+    if comparison.best:
+        outcome = f"The lowest cross-validated cost is that of {comparison.best.label}. {outcome}"
+    titles = {"Own loss": "On rows held out", "Outcome": "Descents"}
+    tables = [
+        Table(next(filter(None, map(titles.get, cells[0])), "Coefficients"), cells, sentences)
+        for cells, sentences, _ in comparison.parts()
+    ]
+    if comparison.folds:
+        keys = [key for key in METRICS if key in (comparison[0].cv_metrics or ())]
+        cells = [[""], *([METRICS[key].label] for key in keys)]
+        formulas = [METRICS[key].formula for key in keys]
+        tables.append(Table("How the metrics are defined", cells, [_SYMBOLS], formulas))
+    return Page(
+        "compare",
+        f"{len(cases)} models of {comparison.target}",
+        {"Rows": f"{foremost(cases.values()).table.n:,}", "Columns": f"{len(comparison.names):,}"},
+        outcome,
+        "warning" if unfinished else "good",
+        Player.of(views, readings, caption),
+        _pictures(album, kinds),
+        tables,
+        notices=notices,
+    )
+
+
+def of_minimum(album: Album, result: Minimum) -> Page:
+    history, names = result.history, result.names
+    readings = [("f", history, history.objective)]
+    readings += [(name, history, result.path[:, j]) for j, name in enumerate(names[:_MAX_READINGS])]
+    columns = result.path[0], result.x, result.jac
+    cells = [[name, *(number(column[j], 10) for column in columns)] for j, name in enumerate(names)]
+    cells.append(["f", number(history.objective[0], 10), number(result.fun, 10), ""])
+    ran_away = result.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
+    label = f"f({', '.join(names) if len(names) <= 6 else '…'})"
+    caption = "Each step goes downhill from where the last one ended, or overshoots in trying to."
+    return Page(
+        "minimize",
+        "The search for a minimum",
+        {"Variables": f"{len(names):,}", "Steps": f"{result.nit:,}"},
+        result.message,
+        "good" if result.success else "bad" if ran_away else "warning",
+        Player.of(stages(result, album.columns), readings, caption),
+        _pictures(album, ["path", *["surface"] * (len(names) > 1)]),
+        [Table("Where it went", [["", "Start", "End", "Slope at the end"], *cells])],
+        [Term("", label), Term(f"= {result.function.text}")],
+    )
+
+
+def _pictures(album: Album, kinds: Sequence[str]) -> list[svg.Picture]:
+    drawn = ((kind, album.draw(kind, style.offscreen(svg.SIZE))) for kind in kinds)
+    return [svg.Picture(svg.inline(ax, kind), _HOW_TO_READ[kind]) for kind, ax in drawn]
+
+
+def _settings(case: Case) -> dict[str, str]:
+    options = case.model.options
+    labels = {"optimizer": "Optimizer", "learning_rate": "Learning rate", "l1": "l1", "l2": "l2"}
+    return {label: str(options[name]) for name, label in labels.items() if name in options}
+
+
+def _equation(case: Case) -> list[Term]:
+    coef = case.model.coef
+    kept = list(range(len(coef)))
+    if len(kept) > _MAX_TERMS:
+        kept = sorted(j for j in case.ranking[:_MAX_TERMS] if coef[j])
+    values = [(case.model.intercept, "")] * case.has_intercept
+    values += [(coef[j], case.names[j]) for j in kept]
+    terms = [Term("", case.model.target)]
+    for at, (value, name) in enumerate(values or [(0.0, "")]):
+        sign = ("− " if value < 0 else "+ ") if at else "= " + "−" * bool(value < 0)
+        terms.append(Term(f"{sign}{number(abs(value), 6)}{' × ' * bool(name)}", name))
+    if left := len(coef) - len(kept):
+        zeros = np.count_nonzero(coef == 0)
+        terms.append(Term(f"+ {left:,} smaller terms" + f", {zeros:,} of them zero" * bool(zeros)))
+    return terms
+
+
+def _summary_tables(
+    summary: Summary, case: Case, tested: Mapping[str, float] | None
+) -> list[Table]:
+    headings = ["", "Fitted rows", "Held-out rows"] if tested else ["", "Value"]
+    cells = [headings, *metric_cells(summary.metrics, *filter(None, [tested]))]
+    heading, *rows = summary.table()
+    if len(rows) > MAX_ROWS:  # the page lists only the first, so lead with those that matter
+        first = int(summary.has_intercept)
+        rows = rows[:first] + [rows[first + j] for j in case.ranking]
+    return [
+        Table(
+            "How well it fits", cells, [*summary.reading, _SYMBOLS], [*summary.formulas.values()]
+        ),
+        Table("Coefficients", [heading, *rows], summary.remarks),
+    ]
