@@ -76,6 +76,14 @@ def test_a_least_squares_function_of_any_size_matches_lstsq(seed, n, exponent):
     np.testing.assert_allclose(result.x, np.linalg.lstsq(A, b)[0], atol=1e-6)
 
 
+@pytest.mark.parametrize("power", [4, 6])
+def test_a_minimum_with_a_singular_hessian_is_a_success(power):
+    powell = f"(a + 10b)^2 + 5(c - d)^2 + (b - 2c)^{power} + 10(a - d)^{power}"
+    result = minimize(powell, [3, -1, 0, 1])
+    assert result.success
+    assert result.fun < 1e-20
+
+
 def test_a_formula_of_hundreds_of_variables():
     result = minimize(" + ".join(f"(x{i} - {i})^2" for i in range(300)), np.zeros(300))
     assert result.success

@@ -8,6 +8,7 @@ from anyloss.cli.printing import aligned, number, printable
 
 if TYPE_CHECKING:
     from anyloss.descent import History
+    from anyloss.fitting import Fit
     from anyloss.minimizing import Minimum
 
 MAX_COLUMNS = 12
@@ -20,6 +21,23 @@ def print_minimize_trace(result: "Minimum", beside_json: bool) -> None:
     gradient = [f"df/d{name} = {as_text(slope)}" for name, slope in pairs]
     gradient = gradient or ["The formula is long, so its gradient is found by differences."]
     _print(gradient, result.history, result.names, "f", beside_json)
+
+
+def print_fit_trace(fit: "Fit", names: Sequence[str], beside_json: bool) -> None:
+    from anyloss.formula.operations import number as constant
+    from anyloss.formula.printing import as_text
+
+    cost, penalty = fit.loss.cost, fit.penalty
+    setting = {} if fit.loss.setting is None else {cost.arguments[2]: constant(fit.loss.setting)}
+    value, slope = (as_text(part.xreplace(setting)) for part in (cost.value, -cost.slope))
+    charge = " + l1*sign(coef)" * bool(penalty.l1.any()) + " + 2*l2*coef" * bool(penalty.l2.any())
+    gradient = [
+        f"loss = {value}, where r = y - p",
+        f"d loss/dp = {slope}",
+        f"d cost/d coef = mean(({slope}) * column){charge}",
+        *[f"d cost/d intercept = mean({slope})"] * fit.has_intercept,
+    ]
+    _print(gradient, fit.history, [*names, *["intercept"] * fit.has_intercept], "cost", beside_json)
 
 
 def _print(

@@ -130,16 +130,16 @@ def _on_slowness(run: Run, rule: Rule, rate: float, basin: Basin) -> str:
             f"At this rate it would take at least {_about(run.n_iter + travel)} iterations to get "
             f"near the minimum. Try a rate of {faster:.1g}, or {_AUTO}."
         )
-    curvatures = basin.curvatures
-
-    def iterations(rate: float, objective: float) -> float:
-        worst = max(_contraction(rule, rate * curvature) for curvature in curvatures)
-        left = math.log(max((objective - basin.objective) / basin.enough, 1.0))
-        return max(left / (-2 * math.log(max(worst, 1e-9))), 1.0) if worst < 1 else math.inf
-
-    needed = run.n_iter + max(iterations(rate, run.objective), travel)
-    rates = [float(f"{r:.2g}") for r in np.geomspace(0.01, 0.9, 40) * rule.edge / curvatures[1]]
-    fewest, best = min((iterations(r, run.history.objective[0]), r) for r in rates)
+    others = np.geomspace(0.01, 0.9, 40) * rule.edge / basin.curvatures[1]
+    rates = np.array([rate, *(float(f"{other:.2g}") for other in others)])
+    worst = _contraction(rule, np.outer(rates, basin.curvatures)).max(axis=1)
+    decay = np.where(worst < 1, -2 * np.log(np.maximum(worst, 1e-9)), 1e-300)
+    now, at_first = (
+        math.log(max((objective - basin.objective) / basin.enough, 1.0))
+        for objective in (run.objective, run.history.objective[0])
+    )
+    needed = run.n_iter + max(now / decay[0], travel)
+    fewest, best = max(at_first / decay.max(), 1.0), rates[decay.argmax()]
     pace = f"At this rate it would take about {_about(needed)} iterations"
     if fewest < needed / 2 and fewest < 1e6:
         return f"{pace}; a rate of {best:g} would take about {_about(fewest)}."
@@ -155,12 +155,16 @@ def _steps_to_arrive(run: Run, basin: Basin) -> float:
     return float(np.linalg.norm(run.x - basin.x)) / step if step else math.inf
 
 
-def _contraction(rule: Rule, pull: float) -> float:
-    """What a step leaves of the error on a parabola, where rate times curvature is `pull`."""
+def _contraction(rule: Rule, pulls: np.ndarray) -> np.ndarray:
+    """What a step leaves of the error on parabolas, where rate times curvature is `pulls`.
+
+    It is the largest eigenvalue of the matrix that takes (x, m) to their next values.
+    """
     x, m = np.eye(2)
-    direction, _, m, _ = rule.update(pull * x, 0.0, m, 0.0, 1)
-    forgetful = np.array_equal(m, [0, 1])
-    return float(abs(np.linalg.eigvals([x - direction, m * (not forgetful)])).max())
+    direction, _, after, _ = rule.update(pulls[..., None] * x, 0.0, m, 0.0, 1)
+    if after is m:  # the rule has no momentum
+        return abs(x - direction)[..., 0]
+    return abs(np.linalg.eigvals(np.stack([x - direction, after], axis=-2))).max(axis=-1)
 
 
 def _about(count: float) -> str:

@@ -31,6 +31,10 @@ class Schedule:
         return rates
 
 
+def is_auto(option: object) -> bool:
+    return isinstance(option, str) and option.strip().lower() == "auto"
+
+
 def schedule(learning_rate: object) -> Schedule | None:
     """The schedule that `learning_rate` describes, or None for "auto".
 
@@ -38,7 +42,7 @@ def schedule(learning_rate: object) -> Schedule | None:
     array([0.6, 0.3, 0.2])
     """
     if isinstance(learning_rate, str):
-        return None if learning_rate == "auto" else _from_formula(learning_rate)
+        return None if is_auto(learning_rate) else _from_formula(learning_rate)
     if callable(learning_rate):
         return Schedule(lambda steps: [_called(learning_rate, int(t)) for t in steps])
     if not isinstance(learning_rate, numbers.Real) or isinstance(learning_rate, bool):

@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyloss.descent.rates import is_auto
 from anyloss.errors import InputError, did_you_mean
 from anyloss.formula.syntax import excerpt, parse
 
-Update = Callable[[Any, float, Any, Any, int], tuple[Any, Any, Any, Any]]
+Updated = tuple[Any, Any, Any, Any]
+Update = Callable[[Any, float, Any, Any, int], Updated]
 
 
 class Rule(NamedTuple):
@@ -44,7 +46,7 @@ def gd() -> Rule:
     [0.8, 0.64, 0.512]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         return g, 1.0, m, v
 
     return Rule(update, edge=2.0)
@@ -57,7 +59,7 @@ def normalized() -> Rule:
     [0.6, 0.2, -0.2]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         gain = 1.0 / length if length > 0.0 else 1.0
         return gain * g, gain, m, v
 
@@ -71,9 +73,9 @@ def momentum(beta: float = 0.9) -> Rule:
     [0.8, 0.54, 0.302]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         m = beta * m + g
-        return m, 1.0 / (1.0 - beta), m, v
+        return m, (1.0 - beta ** float(t)) / (1.0 - beta), m, v
 
     return Rule(update, edge=2 * (1 + beta))
 
@@ -85,9 +87,9 @@ def nesterov(beta: float = 0.9) -> Rule:
     [0.7, 0.44, 0.248]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         m = beta * m + g
-        return g + beta * m, 1.0 / (1.0 - beta), m, v
+        return g + beta * m, (1.0 - beta ** (t + 1.0)) / (1.0 - beta), m, v
 
     return Rule(update, edge=2 * (1 + beta) / (1 + 2 * beta))
 
@@ -99,7 +101,7 @@ def adagrad(eps: float = 1e-10) -> Rule:
     [0.9, 0.8331, 0.7805]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         v = v + g * g
         gain = 1.0 / (np.sqrt(v) + eps)
         return gain * g, gain, m, v
@@ -114,7 +116,7 @@ def rmsprop(beta: float = 0.99, eps: float = 1e-8) -> Rule:
     [0.9, 0.8329, 0.78]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         v = beta * v + (1.0 - beta) * g * g
         gain = 1.0 / (np.sqrt(v) + eps)
         return gain * g, gain, m, v
@@ -130,7 +132,7 @@ def adam(beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-8) -> Rule:
     [0.9, 0.8004, 0.7016]
     """
 
-    def update(g: Any, length: float, m: Any, v: Any, t: int) -> tuple[Any, Any, Any, Any]:
+    def update(g: Any, length: float, m: Any, v: Any, t: int) -> Updated:
         m = beta1 * m + (1.0 - beta1) * g
         v = beta2 * v + (1.0 - beta2) * g * g
         gain = 1.0 / (np.sqrt(v / (1.0 - beta2 ** float(t))) + eps)
@@ -148,7 +150,7 @@ def rule_named(text: object) -> Rule:
     """The rule that text such as "adam" or "momentum(0.8)" stands for. "auto" stands for gd."""
     if not isinstance(text, str):
         raise InputError(f"optimizer must be one of auto, {', '.join(RULES)}, not {text!r}.")
-    return _read("gd" if text == "auto" else text)
+    return _read("gd" if is_auto(text) else text)
 
 
 @cache

@@ -40,6 +40,16 @@ class Stepper:
         x = x - rate * direction
         return x if self.shrink is None else self.shrink(x, rate * gain / self.unit)
 
+    def halt(self) -> None:
+        """Start a rule that has momentum afresh."""
+        if np.any(self.m):
+            self.m, self.v, self.t = 0.0, 0.0, 0
+
+    def steady_gain(self, gradient: np.ndarray) -> Any:
+        """The next move per unit of rate and of gradient, once any momentum has built up."""
+        g, t = gradient / self.unit, 10**9 if self.rule.edge else self.t + 1
+        return self.rule.update(g, float(np.linalg.norm(g)), 0.0, self.v, t)[1] / self.unit
+
 
 def scheduled(
     evaluate: Evaluate, gap: Gap, x: np.ndarray, stepper: Stepper, schedule: Schedule
@@ -86,7 +96,8 @@ def tuned(
             elif rate == 0:
                 return
             else:
-                rate, streak, stepper.m, (stepper.v, stepper.t) = rate / 2, 0, 0.0, sums
+                rate, streak, (stepper.v, stepper.t) = rate / 2, 0, sums
+                stepper.halt()
         travelled = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
         if not travelled:
             return
@@ -118,9 +129,8 @@ def _first_rate(
         return Trial(length, value, float(slope @ down), None)
 
     length = search(at, Trial(0.0, objective, float(gradient @ down), None), longest=1e6).length
-    g = gradient / stepper.unit
-    gain = stepper.rule.update(g, 1.0, 0.0, 0.0, 1)[1]
-    return (length or 1e-6) * reach / 2 / (float(np.linalg.norm(gain * g)) or 1.0)
+    move = float(np.linalg.norm(stepper.steady_gain(gradient) * gradient))
+    return (length or 1e-6) * reach / 2 / (move or 1.0)
 
 
 class Guard:

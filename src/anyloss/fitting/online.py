@@ -16,11 +16,10 @@ from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.remembering import Remembered
 from anyloss.fitting.scaling import Scaling, Spread, offset_of, robust_scale, with_threshold
 from anyloss.fitting.settings import Settings
-from anyloss.fitting.stochastic import Epochs
+from anyloss.fitting.stochastic import LOOK, Epochs
 from anyloss.losses import resolve
 from anyloss.rows import Rows
 
-_LOOK = 2000  # rows
 _STEADY = 10  # passes' worth of steps, for each column, before the automatic rate starts to fall
 
 
@@ -93,7 +92,7 @@ class Stepping:
     def learn(self, problem: Problem, settings: Settings) -> tuple[Fit, "Stepping"]:
         """One epoch over the batch."""
         rows, intercept = problem.rows, problem.intercept
-        rates, look = schedule(settings.learning_rate), rows.sample(_LOOK)
+        rates, look = schedule(settings.learning_rate), rows.sample(LOOK)
         if self.spread:
             spread = self.spread.plus(rows)
         else:
@@ -126,6 +125,7 @@ class Stepping:
             random=np.random.default_rng([self.seed, self.seen]),
             weight=spread.weight / seen,
             even=rates is None,
+            taken=stepper.t,
         )
         state = replace(self, seen=seen, spread=spread, scale=scale)
         before = problem.penalty.feasible(scaling.to_user(z))

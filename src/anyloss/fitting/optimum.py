@@ -5,31 +5,39 @@ A rule's own steps cannot tell how far it has to go, least of all at a kink or w
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from anyloss.descent.diagnosis import Basin, extreme_curvatures
+from anyloss.descent.textbook import Evaluate
+from anyloss.fitting.curvature import Dense
 from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.moments import EPSILON
-from anyloss.fitting.objective import Objective
+from anyloss.fitting.objective import Objective, curves_of
 from anyloss.fitting.scaling import Scaling
 from anyloss.rows import Block
+
+MAX_EXPANDED = 200  # columns, for an objective to be replaced by its Hessian
+_MAX_DIAGNOSED = 2000
+_MAX_INFLATION = 1e5
 
 
 class Optimum:
     """`z` and `value` are the minimum in sight. If the loss is not convex that is the one below
-    the descent's own point, and `best` is the value of the one that the default optimizer chose."""
+    the descent's own point, and `best` is the value of the one that the default optimizer `found`.
+
+    `look` is a few of the rows, with `scaling` applied.
+    """
 
     def __init__(
-        self,
-        problem: Problem,
-        found: Fit,
-        scaling: Scaling,
-        objective: Objective,
-        look: Block,
-        tol: float,
+        self, problem: Problem, found: Fit, scaling: Scaling, look: Block, tol: float
     ) -> None:
         self._problem = replace(problem, loss=found.loss)
-        self._scaling, self._objective, self._look, self._tol = scaling, objective, look, tol
+        self._scaling, self._look, self._tol = scaling, look, tol
+        self._penalty = scaling.penalty(problem.penalty)
+        rows = scaling.applied(problem.rows)
+        self._objective = Objective(rows, curves_of(found.loss), problem.penalty)
         self.is_convex = found.loss.is_convex(look.y, look.data)
         self._calls = 0
         self._aim_at(found)
@@ -41,34 +49,84 @@ class Optimum:
             now_and_then = self._calls >= 16 and self._calls.bit_count() == 1
             if now_and_then or value < self.value - self.rounding:
                 self._look_below(z, gradient)
-        return self.share_left(value)
+        return self.share(value - self.value, value)
 
-    def share_left(self, value: float) -> float:
-        excess = value - self.value
+    def share(self, excess: float, value: float) -> float:
         if not self._is_sure:
             return math.nan
         return 0.0 if excess <= self.rounding else excess / abs(value) if value else math.inf
 
+    @cached_property
+    def hessian(self) -> Dense:
+        """In z, with the l2 penalty's."""
+        of_theta, convert = (
+            self._objective.hessian(self._point.theta, True)[0],
+            self._scaling.gradient,
+        )
+        return Dense(convert(convert(of_theta).T) + np.diag(2 * self._penalty.l2))
+
+    @property
+    def is_well_curved(self) -> bool:
+        """Whether the Hessian is small, and keeps most of its digits in every direction."""
+        return len(self.z) <= MAX_EXPANDED and self.hessian.inflation < _MAX_INFLATION
+
+    def expansion(self) -> Evaluate | None:
+        """A quadratic objective about its optimum, where nothing cancels. It needs no pass."""
+        if not (self._problem.loss.cost.is_parabolic and self.is_well_curved):
+            return None
+        centre, least, hessian, l1 = self.z, self.value, self.hessian.matrix, self._penalty.l1
+        slope, cornered = self._scaling.gradient(self._point.gradient), self._penalty.has_corners
+
+        def evaluate(z: np.ndarray) -> tuple[float, np.ndarray]:
+            away = z - centre
+            gradient = hessian.dot(away)
+            value = least + 0.5 * float(gradient.dot(away))
+            if not cornered:  # the slope at the optimum is zero
+                return value, gradient
+            return value + slope.dot(away) + l1.dot(abs(z) - abs(centre)), gradient + slope
+
+        return evaluate
+
+    def basin(self) -> Basin:
+        smooth = not self._problem.loss.kinks(self._look.y, self._look.data)
+        known = smooth and len(self.z) <= _MAX_DIAGNOSED
+        curvatures = extreme_curvatures(self.hessian.matrix) if known else None
+        enough = max(self._tol * abs(self.value), self.rounding, 1e-300)
+        return Basin(self.z, self.value, enough, curvatures)
+
     def _look_below(self, z: np.ndarray, gradient: np.ndarray) -> None:
         if np.isfinite(gradient).all() and gradient.any():  # a plateau is no minimum
-            local = solve(replace(self._problem, start=self._scaling.to_user(z)), self._tol)
+            local = solve(replace(self._problem, start=self._scaling.to_user(z)), self._tol / 10)
             if local.converged:
                 self._aim_at(local)
 
     def _aim_at(self, found: Fit) -> None:
-        scaling, look = self._scaling, self._look
-        self.z = scaling.from_user(found.model)
-        self.point = point = self._objective.at(scaling.theta(self.z))
-        self.value, self._is_sure = point.value, found.converged
+        self.z = self._scaling.from_user(found.model)
+        self._point = self._objective.at(self._scaling.theta(self.z))
+        self.value, self._is_sure = self._point.value, found.converged
+        self.rounding = self._rounding()
 
-        # What the objective owes to the last digits of the predictions.
-        terms = look.with_matrix(abs(look.X)).times(abs(point.theta))
-        blur = 64 * EPSILON * terms + 1e-12 * np.median(abs(look.y - np.median(look.y)))
-        blur += 1e-13 * abs(look.y).max() * (not np.ptp(look.y))
-        curve, r = found.loss.on(look.y, look.data), look.residual(point.theta)
-        apart = np.array([[1], [-1], [1e3], [-1e3], [0]]) * blur
-        *moved, still = (look.total(np.nan_to_num(v)) for v in curve.value(r + apart))
-        near, far = abs(np.reshape(moved, (2, 2)).mean(axis=1) - still)
+    def _rounding(self) -> float:
+        """What the objective owes to the last few digits of the predictions."""
+        look, theta = self._look, self._point.theta
+        blur = 64 * EPSILON * look.with_matrix(abs(look.X)).times(abs(theta))
+        blur += 1e-12 * (float(np.median(abs(look.y - np.median(look.y)))) or abs(look.y[0]) / 10)
+        curve, r = self._problem.loss.on(look.y, look.data), look.residual(theta)
+        values = curve.value(r + np.array([[1], [-1], [1e3], [-1e3], [0]]) * blur)
+        means = np.average(np.where(np.isfinite(values), values, 0), axis=1, weights=look.weights)
+        near, far = abs(means[:4].reshape(2, 2).mean(axis=1) - means[4])
         # A loss that levels off within the blur must not count its plateau as rounding.
-        bulge = min(near, far / 2) / look.total(np.ones(len(look)))
-        self.rounding = bulge + 8 * EPSILON * abs(self.value)
+        rounding = min(near, far / 2) + 8 * EPSILON * abs(self.value)
+        # A flat floor at zero is approached from its edge, where it is not flat.
+        return float(rounding or 1e-12 * np.nanmean(curve.value(look.y - look.y.mean())))
+
+
+class Estimate(Optimum):
+    """The optimum of a sample, for a few epochs on a long table, which an exact solve would
+    outlast. The gap is Newton's decrement of the whole table, by the sample's curvature."""
+
+    def gap(self, z: np.ndarray, value: float, gradient: np.ndarray) -> float:
+        on_sample = self._objective.at(self._scaling.theta(z)).value
+        if (far := self.share(on_sample - self.value, on_sample)) > 0.1:
+            return far
+        return self.share(float(np.dot(gradient, self.hessian.solve(gradient))) / 2, value)

@@ -182,7 +182,7 @@ class Blend:
         return -2 * self._penalty.l2 * model - self._penalty.l1 * np.sign(model)
 
     def _secant_hessian(self, theta: np.ndarray) -> np.ndarray:
-        """From the change of slope across a band, which counts kinks and near-kinks as curvature."""
+        """From the change of slope across a band, so that kinks count as curvature."""
         loss, width = self.loss, self._width
 
         def terms(block: Block) -> tuple[np.ndarray]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anyloss.fitting.medians import quantile
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.threshold import NORMAL_MEDIAN, median_of
+from anyloss.fitting.threshold import NORMAL_MEDIAN
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
 
@@ -121,7 +122,7 @@ class Scaling:
 
 def robust_scale(look: Block, theta: np.ndarray) -> float:
     """Of the residuals. It is never below their rounding, so never zero."""
-    median = median_of(abs(look.residual(theta)), look.weights)
+    median = quantile(abs(look.residual(theta)), look.total(np.ones(len(look))) / 2, look.weights)
     return max(median / NORMAL_MEDIAN, 1e-14 * float(abs(look.y).mean()), 1e-100)
 
 

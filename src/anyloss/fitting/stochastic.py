@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.scaling import Scaling
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
+from anyloss.rows.arrays import in_memory
 from anyloss.rows.block import joined
 
 Rates = Callable[[int, int], np.ndarray]  # from this step of the epoch on, this many
 
+LOOK = 2000  # rows, from which a rate is judged
 COMPILED_FROM = 50_000  # steps, which take NumPy about as long as Numba takes to compile
 _LARGEST_COMPILED = 256  # rows in a batch; past this NumPy is as quick
+_STRETCH = 2**19  # cells
 _HAND = 2**20  # cells that are shuffled together in memory
 _LARGEST_HAND = 2**25
 
@@ -29,7 +32,7 @@ class Epochs:
     """`rows` have `scaling` applied and `penalty` is on its coefficients, as is the stepper's.
 
     With `even`, a short last batch takes a step that is short in proportion. `expected` is how
-    many steps are sure to come, and `weight` is the mean weight of a row.
+    many steps are likely to come, and `taken` how many have been. `weight` is a row's mean weight.
     """
 
     rows: Rows
@@ -42,6 +45,7 @@ class Epochs:
     weight: float
     even: bool = False
     expected: int = 0
+    taken: int = 0
     _done: int = field(default=0, init=False)
 
     @property
@@ -52,35 +56,35 @@ class Epochs:
         """The coefficients after one epoch."""
         self._done, spare = 0, []
         for hand in _hands(self.rows, int(self.random.integers(2**32))):
-            order = self.random.permutation(len(hand))
-            whole = len(hand) - len(hand) % self.size
+            order = np.arange(len(hand)) if hand.weights is None else np.flatnonzero(hand.weights)
+            self.random.shuffle(order)
+            whole = len(order) - len(order) % self.size
             z = self._through(hand, order[:whole], z, rates)
-            spare += [hand.take(order[whole:])] * (whole < len(hand))
+            spare += [hand.take(order[whole:])] * (whole < len(order))
         if spare:
             rest = joined(spare)
             z = self._through(rest, np.arange(len(rest)), z, rates)
         return z
 
     def _through(self, block: Block, order: np.ndarray, z: np.ndarray, at: Rates) -> np.ndarray:
-        count, short = -(-len(order) // self.size), len(order) % self.size
-        rates = at(self._done, count)
-        self._done += count
-        if self.even and short:
-            rates[-1] *= short / self.size
-        long = max(self.expected, self.steps, self.stepper.t) >= COMPILED_FROM
-        ready = long or kernel.is_compiled(self.loss.cost, self.stepper.rule)
-        take = self._compiled if ready and self.size <= _LARGEST_COMPILED else self._interpreted
-        # Short stretches keep Ctrl-C prompt, and a sparse block small when it is made dense.
-        stretch = max(2 * _HAND // (self.size * len(z)), 1)
-        for first in range(0, count, stretch):
-            rows = order[first * self.size : (first + stretch) * self.size]
-            z = take(block, rows, z, rates[first : first + stretch])
+        # Short stretches keep Ctrl-C prompt, and any copy of their rows small.
+        stretch = max(_STRETCH // (self.size * len(z)), 1) * self.size
+        for first in range(0, len(order), stretch):
+            rows = order[first : first + stretch]
+            count, short = -(-len(rows) // self.size), len(rows) % self.size
+            rates = at(self._done, count)
+            if self.even and short:
+                rates[-1] *= short / self.size
+            self._done, self.taken = self._done + count, self.taken + count
+            long = max(self.expected, self.steps, self.taken) >= COMPILED_FROM
+            if self.size <= _LARGEST_COMPILED and (long or kernel.is_compiled(self._kind)):
+                z = self._compiled(block, rows, z, rates)
+            else:
+                z = self._interpreted(block.take(rows), z, rates)
         return z
 
-    def _interpreted(
-        self, block: Block, order: np.ndarray, z: np.ndarray, rates: np.ndarray
-    ) -> np.ndarray:
-        scaling, shuffled = self.scaling, block.take(order)
+    def _interpreted(self, shuffled: Block, z: np.ndarray, rates: np.ndarray) -> np.ndarray:
+        scaling = self.scaling
         for step, rate in enumerate(rates):
             batch = shuffled.take(slice(step * self.size, (step + 1) * self.size))
             pull = batch.transposed(batch.weighted(slopes(self.loss, batch, scaling.theta(z))))
@@ -88,28 +92,33 @@ class Epochs:
             z = self.stepper.step(z, gradient + 2 * self.penalty.l2 * z, rate)
         return z
 
+    @property
+    def _kind(self) -> kernel.Kind:
+        columns = self.rows.p if self.rows.p <= kernel.MAX_UNROLLED else 0
+        return kernel.Kind(self.loss.cost, self.stepper.rule, columns, self.penalty.has_corners)
+
     def _compiled(
         self, block: Block, order: np.ndarray, z: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
-        loss, stepper, penalty = self.loss, self.stepper, self.penalty
-        if block.is_sparse:
+        loss, stepper, penalty, scaling = self.loss, self.stepper, self.penalty, self.scaling
+        X = block.stored
+        as_it_lies = not block.is_sparse and X.dtype == float and X.flags.c_contiguous
+        if not as_it_lies or block.shift is not None or loss.columns:
             block, order = block.take(order), np.arange(len(order))
-        values = [block.data[name] for name in loss.columns]
-        values = values or [np.full(len(block), loss.setting or 0.0)]
-        weights = block.weighted(np.full(len(block), 1 / self.weight))
-        X = block.X.toarray() if block.is_sparse else block.X
-        # One type for every input, or Numba would compile again for each.
-        rows = (X, block.y, weights, np.column_stack(values))
-        rows = tuple(np.require(array, float, "CW") for array in rows)
-        z, m, v = (np.zeros(len(z)) + array for array in (z, stepper.m, stepper.v))
-        limits = (
-            np.array(array, float)
-            for array in (penalty.l1, penalty.l2, penalty.lower, penalty.upper)
+            X = block.X.toarray() if block.is_sparse else np.ascontiguousarray(block.X)
+        weights = np.broadcast_to(1.0, len(block)) if block.weights is None else block.weights
+        values = np.broadcast_to(loss.setting or 0.0, (len(block), 1))
+        if loss.columns:
+            values = np.column_stack([block.data[name] for name in loss.columns])
+        fixed = [scaling.mean, scaling.factor, penalty.l1, penalty.l2, penalty.lower, penalty.upper]
+        state = np.zeros((3, X.shape[1] + 1))
+        state[0, : len(z)], state[1, : len(z)], state[2, : len(z)] = z, stepper.m, stepper.v
+        kernel.compiled(self._kind)(
+            *(X, block.y, weights, values, order, self.size, rates, np.array(fixed), state),
+            *(stepper.t, stepper.unit, self.weight, scaling.intercept),
         )
-        state = (z, m, v, stepper.t, penalty.has_corners, *limits)
-        scaling = (self.scaling.mean, self.scaling.factor, float(stepper.unit))
-        kernel.compiled(loss.cost, stepper.rule)(rows, order, self.size, rates, scaling, state)
-        stepper.m, stepper.v, stepper.t = m, v, stepper.t + len(rates)
+        z, stepper.m, stepper.v = state[:, : len(z)]
+        stepper.t += len(rates)
         return z
 
     def noise(self, look: Block, z: np.ndarray) -> "Noise":
@@ -120,22 +129,18 @@ class Epochs:
         mean = scaling.gradient(look.transposed(shares * slope)) / len(look)
         scatter = float(np.mean((shares * slope) ** 2 * lengths))
         square = float(mean @ mean) * (1 - 1 / self.size) + scatter / self.size
-        # The parabola that has each row's slope at its residual: 2 for squared loss.
-        r = look.residual(theta)
-        level = float(np.sum(shares * abs(slope * r)) / (np.sum(shares * r * r) or math.inf))
+        level = secant_curvature(self.loss, look, look.residual(theta))
         heaviest = float(np.sum((shares * lengths) ** 2) / (np.sum(shares * lengths) or 1.0))
         along = look.times(scaling.theta(mean)) ** 2
         widest = float(np.mean(shares * along) / (mean @ mean or 1.0))
         curvature = level * (max(widest, 1.0) * (1 - 1 / self.size) + heaviest / self.size)
-        return Noise(square, curvature + 2 * float(self.penalty.l2.max()))
+        return Noise(square, curvature + 2 * float(self.penalty.l2.max()), level)
 
     def rate_for(self, plain_rate: float, noise: "Noise") -> float:
         """The rule's rate that moves as far, for a steady gradient, as gd at `plain_rate` does."""
-        stepper, width = self.stepper, len(self.scaling.factor)
-        length = math.sqrt(noise.square) / stepper.unit
-        typical = np.full(width, length / math.sqrt(width))
-        gain = stepper.rule.update(typical, length, 0.0, stepper.v, stepper.t + 1)[1]
-        return plain_rate * stepper.unit / float(np.median(gain))
+        width = len(self.scaling.factor)
+        typical = np.full(width, math.sqrt(noise.square / width))
+        return plain_rate / float(np.median(self.stepper.steady_gain(typical)))
 
 
 @dataclass(frozen=True)
@@ -144,10 +149,17 @@ class Noise:
 
     square: float
     curvature: float
+    level: float  # the loss's own curvature
 
 
 def slopes(loss: Loss, block: Block, theta: np.ndarray) -> np.ndarray:
     return loss.on(block.y, block.data).value_and_slope(block.residual(theta))[1]
+
+
+def secant_curvature(loss: Loss, look: Block, r: np.ndarray) -> float:
+    """Of the parabola whose slopes at these residuals are like the loss's: 2 for squared loss."""
+    slope = loss.on(look.y, look.data).value_and_slope(r)[1]
+    return look.total(abs(slope * r)) / (look.total(r * r) or math.inf)
 
 
 def at_rates(
@@ -161,51 +173,56 @@ def at_rates(
 
 
 def self_tuned(
-    evaluate: Evaluate,
-    gap: Gap,
-    z: np.ndarray,
-    epochs: Epochs,
-    look: Block,
-    excess: Callable[[float], float],
+    evaluate: Evaluate, gap: Gap, z: np.ndarray, epochs: Epochs, look: Block
 ) -> Iterator[Iterate]:
-    """Each epoch starts at Polyak's rate, the `excess` of the objective over the squared length of
-    a gradient, and slows to a stop, which lets the noise die down."""
+    """Each epoch starts at Polyak's rate, the objective's excess over the squared length of a
+    gradient, and slows to a stop, which lets the noise die down. One that goes wrong is undone.
+
+    `trust` scales the rate up after an epoch that went downhill, and down after one that did not.
+    """
     objective, gradient = evaluate(z)
-    stepper, steps, trust, first = epochs.stepper, epochs.steps, 1.0, objective
+    stepper, steps, trust, ceiling = epochs.stepper, epochs.steps, 1.0, objective
     stepper.unit = math.sqrt(epochs.noise(look, z).square) or 1.0
-    yield Iterate(z, objective, gap(z, objective, gradient))
+    yield (last := Iterate(z, objective, gap(z, objective, gradient)))
     while trust > 1e-30:
-        noise = epochs.noise(look, z)
+        noise = epochs.noise(look, last.x)
         if not (noise.square > 0 and noise.curvature > 0):
             return
-        plain = min(4 * excess(objective) / noise.square, 0.5 / noise.curvature)
-        peak, sums = trust * epochs.rate_for(plain, noise), (stepper.v, stepper.t)
-        ahead = epochs.run(
-            z,
-            lambda done, count, peak=peak: peak * (1 - np.arange(done, done + count) / steps) ** 2,
-        )
-        value, gradient = evaluate(ahead)
-        stepper.m = 0.0
-        if value <= min(first, objective + 3 * excess(objective)):
-            trust = min(1.5 * trust, 1.0) if value < objective else trust / 2
-            z, objective = ahead, value
-            yield Iterate(z, objective, gap(z, objective, gradient))
+        excess = abs(last.objective) * (last.gap if last.gap < math.inf else 0.01)
+        polyak, stable = 4 * excess / noise.square, 0.5 / noise.curvature
+        trust = min(trust, max(stable / polyak, 1.0))
+        plain = min(trust * polyak, min(trust, 1.0) * stable)
+        # In an epoch that moves little, equal rates let the rows' noise cancel instead.
+        brake = min((plain * noise.level * steps / 4) ** 2, 1.0) / steps
+        peak, sums = epochs.rate_for(plain, noise), (stepper.v, stepper.t)
+        z = epochs.run(last.x, partial(_slowing, peak, brake))
+        objective, gradient = evaluate(z)
+        ceiling = min(ceiling, last.objective + 2 * excess)
+        if objective <= ceiling:
+            trust = 1.5 * trust if objective < last.objective else trust / 1.8
+            yield (last := Iterate(z, objective, gap(z, objective, gradient)))
         else:
             trust, (stepper.v, stepper.t) = trust / 4, sums
+            stepper.halt()
+
+
+def _slowing(peak: float, brake: float, done: int, count: int) -> np.ndarray:
+    return peak * (1 - brake * np.arange(done, done + count, dtype=float)) ** 2
 
 
 def _hands(rows: Rows, seed: int) -> Iterator[Block]:
     """The rows dealt at random into hands that fit in memory. Every block gives to every hand, so
     a sorted table is mixed as well as any. Each hand is one pass, which reads only its own rows."""
+    if (whole := in_memory(rows)) is not None:
+        yield whole
+        return
     cells = rows.size + 4 * rows.span
     count = max(min(cells // _HAND, 32), cells // _LARGEST_HAND, 1)
     for hand in range(count):
 
         def deal(block: Block, hand: int = hand) -> Block:
-            if count > 1:
-                turn = (hand + int(block.numbers[0])) % count if len(block) else 0
-                block = block.take(_dealt(len(block), count, seed)[turn])
-            return block if rows.n == rows.span else block.where(np.ones(len(block), bool))
+            turn = (hand + int(block.numbers[0])) % count if len(block) else 0
+            return block.take(_dealt(len(block), count, seed)[turn])
 
         yield rows.gather(deal)
 

@@ -4,98 +4,131 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from anyloss.descent import Iterate, Outcome, Run, Watch, descend
-from anyloss.descent.diagnosis import Basin, diagnose, extreme_curvatures
+from anyloss.descent.diagnosis import Basin, diagnose
 from anyloss.descent.rates import schedule
 from anyloss.descent.rules import rule_named
-from anyloss.descent.textbook import Evaluate, Gap, Guard, Stepper, scheduled, tuned
+from anyloss.descent.textbook import Gap, Guard, Stepper, scheduled, tuned
 from anyloss.errors import InputError
 from anyloss.fitting import stochastic
-from anyloss.fitting.curvature import Dense
 from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.geometry import MAX_FACTORED
 from anyloss.fitting.objective import Objective, curves_of
-from anyloss.fitting.optimum import Optimum
+from anyloss.fitting.optimum import MAX_EXPANDED, Estimate, Optimum
 from anyloss.fitting.scaling import Scaling, Spread, offset_of, robust_scale, with_threshold
 from anyloss.fitting.settings import Settings
 from anyloss.losses import resolve
-from anyloss.rows import Block
+from anyloss.rows import Block, Rows
+from anyloss.rows.arrays import settled
 
-_MAX_EXPANDED = 200  # columns, for a quadratic objective to be replaced by its Hessian
-_MAX_DIAGNOSED = 2000
-_LOOK = 2000  # rows
+_FEW_EPOCHS = 4
+_SAMPLE = 20_000  # rows, which place a threshold to within about 1%
+_STALLED = (
+    "Not converged after {:,} iterations (gap {:.2g}): no rate lowers the objective any further, "
+    'as happens at a kink. optimizer="auto" with no batch_size solves it exactly.'
+)
 
 
 def fit_by_rule(problem: Problem, settings: Settings, watch: Watch | None = None) -> Fit:
-    rule_named(settings.optimizer)  # a mistyped name should not wait for the solve below
+    rule_named(settings.optimizer)  # a mistyped name should not wait for the solves below
+    # An estimate can say how far there is to go, but only the optimum can say that it is reached.
+    if (brief := _guided_by_sample(problem, settings)) and not (fit := brief.fit(watch)).converged:
+        return fit
     try:
         found = solve(replace(problem, start=None), settings.tol / 10)
     except InputError:
-        if problem.rows.p <= MAX_FACTORED:
+        if problem.rows.p <= MAX_FACTORED or problem.loss.tuning:
             raise
-        problem.rows.check_finite()
         found = None  # too wide to solve exactly, so the descent runs with its gap unknown
     if found is not None and found.outcome in (Outcome.NO_MINIMUM, Outcome.DIVERGED):
         return found
     return Descent(problem, settings, found).fit(watch)
 
 
-class Descent:
-    """It steps in `z`: the coefficients as given at a rate of the user's, and scaled otherwise."""
+def _guided_by_sample(problem: Problem, settings: Settings) -> "Descent | None":
+    """A brief descent that needs no exact solve, if a sample can stand for the table."""
+    rows, loss = problem.rows, problem.loss
+    brief = settings.batch_size and (settings.max_iter or math.inf) <= _FEW_EPOCHS
+    if not brief or rows.n < 10 * _SAMPLE or rows.p >= MAX_EXPANDED or problem.penalty.has_corners:
+        return None
+    block = rows.sample(_SAMPLE)
+    if loss.kinks(block.y, block.data) or not loss.is_convex(block.y, block.data):
+        return None
+    sample = settled(rows, block)
+    try:
+        found = solve(replace(problem, rows=sample, start=None), 1e-6)
+    except InputError:  # the whole table will name the first row at fault
+        return None
+    descent = Descent(problem, settings, found, sample) if found.converged else None
+    return descent if descent and descent.optimum and descent.optimum.is_well_curved else None
 
-    def __init__(self, problem: Problem, settings: Settings, found: Fit | None) -> None:
-        rows, intercept = problem.rows, problem.intercept
+
+class Descent:
+    """It steps in `z`: the coefficients as given at a rate of the user's, and scaled otherwise.
+
+    `found` is the default optimizer's fit of the rows, or of a `sample` of them.
+    """
+
+    def __init__(
+        self, problem: Problem, settings: Settings, found: Fit | None, sample: Rows | None = None
+    ) -> None:
+        rows, intercept, size = problem.rows, problem.intercept, settings.batch_size
         self.problem, self.settings, self.found = problem, settings, found
         self.loss = found.loss if found else problem.loss
         self.rule, self.schedule = rule_named(settings.optimizer), schedule(settings.learning_rate)
-        size = settings.batch_size
         self.batch_size = size if size and size < rows.n else None
-        look = rows.sample(_LOOK)
-        self.scaling = Scaling.none(rows.p, intercept) if self.schedule else self._standard(look)
-        self.look = look.with_model(intercept, self.scaling.offset)
-        self.penalty = self.scaling.penalty(problem.penalty)
-        self.objective = Objective(
-            self.scaling.applied(rows), curves_of(self.loss), problem.penalty
+        guide = replace(problem, rows=sample or rows)
+        look = guide.rows.sample(stochastic.LOOK)
+        self.scaling = scaling = (
+            Scaling.none(rows.p, intercept) if self.schedule else self._standard(guide.rows, look)
         )
-        self.optimum = found and Optimum(
-            problem, found, self.scaling, self.objective, self.look, settings.tol / 10
-        )
+        self.look = look.with_model(intercept, scaling.offset)
+        self.penalty = scaling.penalty(problem.penalty)
+        self.objective = Objective(scaling.applied(rows), curves_of(self.loss), problem.penalty)
+        kind = Estimate if sample else Optimum
+        self.optimum = kind(guide, found, scaling, self.look, settings.tol) if found else None
         self.stepper = Stepper(self.rule, self.penalty.prox if self.penalty.has_corners else None)
 
     def fit(self, watch: Watch | None) -> Fit:
         guard, z = Guard(), self._start()
         steps = self._steps(z) if self.batch_size is None else self._epochs(z)
-        run = descend(
-            guard.over(steps), tol=self.settings.tol, max_iter=self._max_iter, watch=watch
-        )
-        if self.schedule and run.outcome is not Outcome.CONVERGED:
-            level = max(run.history.objective[0], np.nan_to_num(self.objective.at(0 * z).value))
-            basin, rate = self._basin(run), self.schedule.constant
-            run = diagnose(run, guard.recent, self.rule, rate, basin, level + abs(level))
-        return self.problem.result(self._in_user_units(run), self.loss, self._notices(run))
-
-    @cached_property
-    def _max_iter(self) -> int:
-        """By default, as many as take a few seconds, within limits."""
-        rows = self.problem.rows
-        if self.batch_size is None:
-            return self.settings.max_iter or min(
-                max(10**9 // (rows.size + 8 * rows.n), 200), 10_000
+        if not math.isfinite((first := next(steps)).objective):
+            self.problem.rows.check_finite()
+            raise InputError(
+                "The loss is undefined at the start. Pass a start where it is defined."
             )
-        return self.settings.max_iter or min(max(10**8 // (rows.size + 8 * rows.n), 20), 1000)
+        guarded = guard.over(chain([first], steps))
+        run = descend(guarded, tol=self.settings.tol, max_iter=self._max_iter, watch=watch)
+        if self.schedule is None:
+            run = self._in_user_units(run)
+            if run.outcome is Outcome.STALLED:
+                run = replace(run, message=_STALLED.format(run.n_iter, run.gap))
+        elif run.outcome is not Outcome.CONVERGED:
+            # From a start near the minimum, noise alone goes uphill. That is not divergence.
+            at_zero = self.objective.at(0 * z).value if z.any() else first.objective
+            level, rate = float(np.fmax(first.objective, at_zero)), self.schedule.constant
+            run = diagnose(run, guard.recent, self.rule, rate, self._basin(run), level + abs(level))
+        return self.problem.result(run, self.loss, self._notices(run))
 
-    def _standard(self, look: Block) -> Scaling:
-        problem, ridge = self.problem, self.problem.penalty.l2
+    @property
+    def _max_iter(self) -> int:
+        """By default, about as many as take ten seconds, within limits."""
+        cells = self.problem.rows.size + 8 * self.problem.rows.n
+        work, least, most = (10**8, 20, 1000) if self.batch_size else (10**10, 200, 10_000)
+        return self.settings.max_iter or min(max(work // cells, least), most)
+
+    def _standard(self, rows: Rows, look: Block) -> Scaling:
+        intercept, ridge = self.problem.intercept, self.problem.penalty.l2
         if ridge.any():
-            r = look.y - problem.intercept * np.median(look.y)
-            pull = abs(self.loss.on(look.y, look.data).value_and_slope(r)[1] * r)
-            level = np.nan_to_num(pull).sum() / np.dot(r, r)
+            r = look.y - intercept * np.median(look.y)
+            level = stochastic.secant_curvature(self.loss, look, r)
             ridge = 2 * ridge / (level if 0 < level < math.inf else 1.0)
-        spread = Spread.of(problem.rows, offset_of(look) if problem.intercept else None)
-        return Scaling.standard(spread, problem.intercept, ridge)
+        spread = Spread.of(rows, offset_of(look) if intercept else None)
+        return Scaling.standard(spread, intercept, ridge)
 
     def _start(self) -> np.ndarray:
         """The textbook starts at zero. Left to choose, start at the middle of y; or at Huber's fit
@@ -109,20 +142,15 @@ class Descent:
         z = self.penalty.feasible(z)
         if free and self.optimum and not (self.optimum.is_convex and self._is_defined(z)):
             robust = scaling.from_user(solve(replace(problem, loss=resolve("huber")), 1e-6).model)
-            z = robust if self._is_defined(robust) else z
-        if self._is_defined(z):
-            return z
-        raise InputError(
-            "The loss is undefined where the descent starts. Pass a start at which it is defined."
-        )
+            return robust if self._is_defined(robust) else z
+        return z
 
     def _is_defined(self, z: np.ndarray) -> bool:
-        look = self.look
-        r = look.residual(self.scaling.theta(z))
-        return bool(np.isfinite(self.loss.on(look.y, look.data).value_and_slope(r)).all())
+        r = self.look.residual(self.scaling.theta(z))
+        return bool(np.isfinite(self.loss.on(self.look.y, self.look.data).value_and_slope(r)).all())
 
     def _steps(self, z: np.ndarray) -> Iterator[Iterate]:
-        evaluate = self._expanded() or self._evaluate
+        evaluate = (self.optimum and self.optimum.expansion()) or self._evaluate
         if self.schedule:
             return scheduled(evaluate, self._gap, z, self.stepper, self.schedule)
         reach = float(abs(self.look.residual(self.scaling.theta(z))).mean())
@@ -133,12 +161,7 @@ class Descent:
         epochs.expected = epochs.steps * (self.settings.max_iter or min(self._max_iter, 100))
         if self.schedule:
             return stochastic.at_rates(self._evaluate, self._gap, z, epochs, self.schedule.rates)
-        optimum = self.optimum
-
-        def excess(value: float) -> float:
-            return max(value - optimum.value, optimum.rounding) if optimum else abs(value) / 100
-
-        return stochastic.self_tuned(self._evaluate, self._gap, z, epochs, self.look, excess)
+        return stochastic.self_tuned(self._evaluate, self._gap, z, epochs, self.look)
 
     @cached_property
     def _batches(self) -> stochastic.Epochs:
@@ -152,93 +175,64 @@ class Descent:
 
     @property
     def _gap(self) -> Gap:
-        optimum, final = self.optimum, self.found and self.found.loss
+        optimum, final = self.optimum, self.loss
         if optimum is None:
             return lambda z, value, gradient: math.nan
         if not self.problem.loss.tuning:
             return optimum.gap
-        return lambda z, f, g: optimum.gap(z, f, g) if self.loss is final else optimum.share_left(f)
+        return lambda z, f, g: (
+            optimum.gap(z, f, g) if self.loss is final else optimum.share(f - optimum.value, f)
+        )
 
     def _evaluate(self, z: np.ndarray) -> tuple[float, np.ndarray]:
         theta, objective = self.scaling.theta(z), self.objective
-        if self.problem.loss.tuning and (self.schedule or not self.found):
-            self._follow_residuals(theta)
+        if self.schedule and self.problem.loss.tuning:
+            self._narrow_threshold(theta)
             objective = replace(objective, curves=curves_of(self.loss))
         point = objective.at(theta)
         return point.value, self.scaling.gradient(point.gradient)
 
-    def _follow_residuals(self, theta: np.ndarray) -> None:
-        """An automatic threshold narrows with the residuals until it is near its final value.
-        Were it final from the start, every slope would be tiny or zero there."""
+    def _narrow_threshold(self, theta: np.ndarray) -> None:
+        """An automatic threshold follows the residuals until it is near its final value. Were it
+        final from the start, the slopes there would be too small for the user's rate, or zero."""
+        assert self.found
+        final = self.found.loss
         implied = with_threshold(self.problem.loss, robust_scale(self.look, theta))
-        final = self.found and self.found.loss
-        self.loss = implied if not final or implied.setting > 2 * final.setting else final
+        assert implied.setting
+        assert final.setting
+        self.loss = implied if 2 * final.setting < implied.setting < math.inf else final
         if self.batch_size:
             self._batches.loss = self.loss
 
-    @cached_property
-    def _hessian(self) -> np.ndarray:
-        """In z, at the optimum."""
-        assert self.optimum
-        of_theta = self.objective.hessian(self.optimum.point.theta, signed=True)[0]
-        return self.scaling.gradient(self.scaling.gradient(of_theta).T) + np.diag(
-            2 * self.penalty.l2
-        )
-
-    def _expanded(self) -> Evaluate | None:
-        """A quadratic objective about its optimum, where nothing cancels. It needs no pass."""
-        optimum, l1 = self.optimum, self.penalty.l1
-        if not (optimum and self.loss.cost.is_parabolic and len(l1) <= _MAX_EXPANDED):
-            return None
-        if Dense(hessian := self._hessian).inflation > 1e5:
-            return None
-        centre, slope = optimum.z, self.scaling.gradient(optimum.point.gradient)
-        least, cornered = optimum.value, self.penalty.has_corners
-
-        def evaluate(z: np.ndarray) -> tuple[float, np.ndarray]:
-            away = z - centre
-            gradient = hessian.dot(away)
-            value = least + 0.5 * float(gradient.dot(away))
-            if not cornered:  # the slope at the optimum is zero
-                return value, gradient
-            return value + slope.dot(away) + l1.dot(abs(z) - abs(centre)), gradient + slope
-
-        return evaluate
-
     def _basin(self, run: Run) -> Basin | None:
-        optimum, look = self.optimum, self.look
-        if optimum is None:
-            return None
-        curvatures = None
-        # Batches settle by their noise, not by the curvature; but the curvature makes them diverge.
-        informative = self.batch_size is None or run.objective >= run.history.objective[0]
-        smooth = not self.loss.kinks(look.y, look.data)
-        if informative and smooth and len(optimum.z) <= _MAX_DIAGNOSED:
-            curvatures = extreme_curvatures(self._hessian)
-        if curvatures and self.batch_size:
-            met = self._batches.noise(look, optimum.z + 1e-3 * abs(optimum.z)).curvature
-            curvatures = curvatures[0], max(curvatures[1], met)
-        enough = max(self.settings.tol * abs(optimum.value), optimum.rounding, 1e-300)
-        return Basin(optimum.z, optimum.value, enough, curvatures)
+        basin = self.optimum.basin() if self.optimum else None
+        if not (self.batch_size and basin and basin.curvatures):
+            return basin
+        if run.outcome is not Outcome.DIVERGED and run.objective < run.history.objective[0]:
+            return replace(basin, curvatures=None)  # it is noise that keeps batches from settling
+        met = self._batches.noise(self.look, run.history.coefficients[0]).curvature
+        return replace(basin, curvatures=(basin.curvatures[0], max(basin.curvatures[1], met)))
 
     def _in_user_units(self, run: Run) -> Run:
-        if self.schedule:
-            return run
-        feasible, history = self.problem.penalty.feasible, run.history
-        models = feasible(np.array([self.scaling.to_user(z) for z in history.coefficients]))
-        # A thinned history keeps the length of each last step, which the units change in proportion.
-        moved, before = (
-            np.linalg.norm(np.diff(x, axis=0), axis=1) for x in (models, history.coefficients)
-        )
-        step = history.step * np.r_[0, np.nan_to_num(moved / before)]
+        history = run.history
+        models = np.array([self.scaling.to_user(z) for z in history.coefficients])
+        models = self.problem.penalty.feasible(models)
+        moved = np.linalg.norm(np.diff(models, axis=0), axis=1)
+        # Where the history is thinned, a step's length is converted as the longer move's is.
+        in_z = np.linalg.norm(np.diff(history.coefficients, axis=0), axis=1)
+        step = history.step * np.r_[0, np.nan_to_num(moved / in_z)]
         return replace(run, x=models[-1], history=replace(history, coefficients=models, step=step))
 
     def _notices(self, run: Run) -> list[str]:
         notices, optimum = list(self.found.notices if self.found else []), self.optimum
-        if optimum and run.outcome is Outcome.CONVERGED:
-            if run.objective > optimum.best + 1e-6 * abs(optimum.best) + optimum.rounding:
-                notices.append(
-                    f"This is a local minimum, at {run.objective:.6g}. From its own start, the "
-                    f"default optimizer reaches {optimum.best:.6g}."
-                )
+        if not optimum or optimum.is_convex or run.outcome is not Outcome.CONVERGED:
+            return notices
+        if (
+            run.objective
+            > optimum.best + (1e-6 + 2 * run.gap) * abs(run.objective) + optimum.rounding
+        ):
+            notices.append(
+                f"This is a local minimum, at {run.objective:.6g}. From its own start, the "
+                f"default optimizer reaches {optimum.best:.6g}."
+            )
         return notices

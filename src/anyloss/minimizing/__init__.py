@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyloss.descent import History, Outcome, Run, Watch, descend
-from anyloss.descent.rates import schedule
+from anyloss.descent.rates import is_auto, schedule
 from anyloss.descent.rules import rule_named
 from anyloss.errors import InputError
 from anyloss.minimizing.automatic import automatic
@@ -89,7 +89,7 @@ def minimize(
     with np.errstate(all="ignore"):
         function, start = prepare(f, x0, grad)
         judge = Judge(function, start, tol)
-        named = optimizer != "auto" or rates is not None
+        named = not is_auto(optimizer) or rates is not None
         method = ByRule(judge, rule, rates, patient=max_iter is not None) if named else None
         run = descend(
             method.iterates(start) if method else automatic(judge, start),

@@ -22,6 +22,7 @@ class Curvature:
         values, vectors = np.linalg.eigh(np.nan_to_num(hessian * units * units[:, None]))
         self.axes = units[:, None] * vectors  # the most downward-curving first
         self.curved = bool(values.any())
+        self.singular = bool(abs(values).min() < 1e-13 * abs(values).max())
         self.falling = values < -1e-6 * abs(values).max()
         self._values = np.maximum(abs(values), 1e-15 * abs(values).max()) if self.curved else 1.0
 
@@ -99,6 +100,8 @@ class Judge:
             axes = curvature.axes.T[np.unique(np.r_[: min(len(x), 4), len(x) - 1])]
             left = abs(float(gradient @ curvature.solve(gradient))) * self.function.smooth
             curved = curvature.curved
+            # Rounding hides the last of the way along a valley that is flat to second order.
+            left += 1e-22 * abs(self._first - objective) * curvature.singular
         # Where the curvature is zero, the way down may lie between its axes.
         others = np.random.default_rng(0).normal(size=(8 * (len(x) > 1), len(x))) * scale
         unclear = 2 * ROUNDING * abs(objective) + 100 * left

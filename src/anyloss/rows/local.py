@@ -15,10 +15,14 @@ MAX_HEIGHT = 2**15  # keeps a block's vectors in the cache as well
 
 @dataclass(frozen=True)
 class Local:
-    """`load(i)` gives the i-th of `count` pieces. Each is a task for a thread."""
+    """`load(i)` gives the i-th of `count` pieces. Each is a task for a thread.
+
+    `whole` is the block that they were cut from, if there is one.
+    """
 
     load: Callable[[int], Block]
     count: int
+    whole: Block | None = None
 
     def sum(self, summand: Summand, threads: int | None, tall: bool) -> Terms:
         def task(index: int) -> Terms:
