@@ -43,6 +43,10 @@ class Fingerprint:
         least, total = rows.sum(lambda b: ([b.y.min(initial=np.inf)], b.total(b.y)))
         return cls(rows.n, rows.weight, float(min(least)), total)
 
+    def plus(self, other: "Fingerprint") -> "Fingerprint":
+        least, total = min(self.y_min, other.y_min), self.y_sum + other.y_sum
+        return Fingerprint(self.n + other.n, self.weight + other.weight, least, total)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
