@@ -4,7 +4,7 @@ import pickle
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 
 from anyloss import fitting, inputs
-from anyloss.errors import InputError, Notice
+from anyloss.errors import FitError, InputError, Notice
+from anyloss.evaluation import Summary, summarize
+from anyloss.evaluation.keys import group_labels
 from anyloss.evaluation.measures import score
 from anyloss.fitting import Settings
 from anyloss.losses import LossLike, resolve
 from anyloss.model import FilePath, Model
-from anyloss.rows import from_arrays
 
 __all__ = ["ConvergenceWarning", "Regressor", "load"]
 
@@ -112,8 +113,12 @@ class Regressor(RegressorMixin, BaseEstimator):
         settings = self._settings()
         loss = resolve(settings.loss)
         given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
-        result = fitting.fit(given.rows, settings, _report if self.verbose else None)
-        vars(self).pop("_stream", None)
+        try:
+            result = fitting.fit(given.rows, settings, _report if self.verbose else None)
+        except FitError as error:
+            error.model = error.fit and self._model_of(error.fit, given, settings)
+            raise
+        self._stream: Any = None
         self._keep(result, given, settings)
         if not result.converged:
             warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
@@ -135,25 +140,43 @@ class Regressor(RegressorMixin, BaseEstimator):
             )
         else:
             given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
-        result, self._stream = partial_fit(given.rows, settings, vars(self).get("_stream"), fitted)
+        result, self._stream = partial_fit(given.rows, settings, getattr(self, "_stream", None), fitted)
         self._keep(result, given, settings)
+        if fitted:
+            latest = self._fitted()
+            self._adopt(replace(latest, rows=model.rows.plus(latest.rows)))
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        model = self._fitted()
-        matrix = inputs.matrix_for(model, X)
-        predictions = model.predict(matrix)
-        if not np.isfinite(predictions).all():
-            from_arrays(
-                matrix, np.zeros(len(predictions)), names=model.encoding.names
-            ).check_finite()
-        return predictions
+    def predict(self, X: Any) -> Any:
+        """An array; for Dask, a lazy array or series."""
+        return inputs.predictions(self._fitted(), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> float:
         """The share of the loss removed, against the best constant prediction: R² if squared."""
         model = self._fitted()
         rows = inputs.to_judge(model, X, y, sample_weight, loss_data, resolve(model.loss))
         return score(rows, model)
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        loss_data: Any = None,
+        *,
+        cov: str = "auto",
+        groups: Any = None,
+        alpha: float = 0.05,
+    ) -> Summary:
+        """Standard errors, p-values, intervals of level 1 - alpha, metrics, and a plain reading.
+
+        Errors are classical for squared loss unless `cov="robust"`, and robust for any other.
+        `groups`, a label for each row, clusters them. Rows other than the fit's get metrics only.
+        """
+        model = self._fitted()
+        rows = inputs.to_judge(model, X, y, sample_weight, loss_data, resolve(model.loss))
+        labels = None if groups is None else group_labels(groups, rows.span)
+        return summarize(rows, model, cov=cov, groups=labels, alpha=alpha)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON. An existing file is replaced only once the new one is whole."""
@@ -163,12 +186,14 @@ class Regressor(RegressorMixin, BaseEstimator):
         given = {name: getattr(self, name) for name in _SETTINGS}
         return Settings(**given | {"loss": resolve(self.loss)})
 
-    def _keep(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> None:
+    def _model_of(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()
         if self.features is not None:
             options["features"] = np.atleast_1d(self.features).tolist()
-        model = Model.from_fit(result, given.rows, given.encoding, given.target, options)
-        self._adopt(model.of_table(given.width, given.given))
+        return given.model(result, options)
+
+    def _keep(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> None:
+        self._adopt(self._model_of(result, given, settings))
         self.history_ = result.history
         for notice in given.notices + result.notices:
             warnings.warn(notice, Notice, stacklevel=3)

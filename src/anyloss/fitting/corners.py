@@ -3,6 +3,7 @@
 import numpy as np
 
 from anyloss.fitting.curvature import Curvature
+from anyloss.fitting.implicit import Implicit
 from anyloss.fitting.penalty import Penalty
 
 _MAX_FACES = 2000
@@ -22,29 +23,53 @@ def minimum(
     """
     if not penalty.has_corners:
         return theta - curvature.solve(gradient, None, slack)
+    if isinstance(curvature, Implicit):
+        return _approached(curvature, gradient, theta, penalty, slack)
     reach = 1 / np.sqrt(np.where(curvature.diagonal > 0, curvature.diagonal, np.inf))
     solved = False
     for _ in range(_MAX_FACES):
         steepest = penalty.steepest(theta, gradient)
         low, high = penalty.segment(theta, steepest)
-        resting = (theta == low) | (theta == high) | ((theta == 0) & (penalty.l1 > 0))
+        resting = penalty.at_corner(theta)
         pull = np.where(resting & (abs(steepest) > 1e-13 * abs(gradient)), abs(steepest) * reach, 0)
         if solved and not pull.any():
             break
         # Correlated columns compete for the same residual, so let the keenest go first.
         room = max(np.count_nonzero(~resting) // 2, 10)
-        entering = pull > (np.partition(pull, -room - 1)[-room - 1] if room < len(pull) else 0)
-        entering |= (pull > 0) & (pull == pull.max())
+        entering = pull > 0
+        if np.count_nonzero(entering) > room:
+            entering[np.argpartition(-pull, room)[room:]] = False
         while True:
-            step = -curvature.solve(steepest, ~resting | entering, slack)
+            step = -curvature.solve(steepest, ~resting | entering)
             backwards = entering & (step * steepest >= 0)
             if not backwards.any():
                 break
             if solved and np.array_equal(backwards, entering):
                 return theta  # only rounding draws them
             entering &= ~backwards
-        target, change, solved = _projected(curvature, steepest, theta, step, low, high)
-        theta, gradient = target, gradient + change
+        theta, change, solved = _projected(curvature, steepest, theta, step, low, high)
+        gradient = gradient + change
+    return theta
+
+
+def _approached(
+    curvature: Implicit, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty, slack: float
+) -> np.ndarray:
+    """Without a factor, coordinate descent chooses the face and a few products improve on it.
+    The rounds end when they add little to the decrease."""
+    origin, first, gained = theta, gradient, 0.0
+    for _ in range(_MAX_FACES):
+        theta = curvature.swept(gradient, theta, penalty)
+        gradient = first + curvature.times(theta - origin)
+        steepest = penalty.steepest(theta, gradient)
+        step = -curvature.solve(steepest, ~penalty.at_corner(theta), slack)
+        limits = penalty.segment(theta, steepest)
+        theta, change, _ = _projected(curvature, steepest, theta, step, *limits)
+        gradient = gradient + change
+        before = gained
+        gained = -np.dot(first + gradient, theta - origin) / 2 - penalty.rise(origin, theta)
+        if not gained - before > max(1e-3 * gained, 1e-2 * slack):
+            break
     return theta
 
 

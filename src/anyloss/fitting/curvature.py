@@ -1,16 +1,13 @@
-"""Hessians, as a matrix that can be factored or as a product taken through the rows."""
+"""What a step needs of a Hessian, and one that is small enough to factor."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
-from anyloss.rows import Block, Rows
-
 _RIDGES = (0.0, 1e-14, 1e-12)  # shares of the diagonal that make up for its rounding
 _SMALL = 128  # up to here NumPy is as quick as SciPy, which is slow to import
-_MAX_PRODUCTS = 2000
 
 
 class Curvature(Protocol):
@@ -33,7 +30,7 @@ class Dense:
 
     @cached_property
     def scale(self) -> np.ndarray:
-        return np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1e-200))
+        return np.sqrt(np.where(self.diagonal != 0, abs(self.diagonal), 1e-200))
 
     @cached_property
     def scaled(self) -> np.ndarray:
@@ -75,70 +72,7 @@ class Dense:
         face = self.scaled.take(index, 0).take(index, 1)
         face.flat[:: len(index) + 1] += 1e-13
         result = np.zeros(len(v))
-        result[index] = solve_definite(face, v[index] / self.scale[index]) / self.scale[index]
-        return result
-
-
-@dataclass(frozen=True, eq=False)
-class Implicit:
-    """X' diag(bend) X + diag(extra), for more columns than can be factored."""
-
-    rows: Rows
-    bend: np.ndarray
-    extra: np.ndarray
-    intercept: bool
-
-    @cached_property
-    def _sums(self) -> tuple[np.ndarray, ...]:
-        bend = self.bend
-        return self.rows.mean(
-            lambda b: (b.gram_diagonal(b.part_of(bend)), b.transposed(b.part_of(bend)))
-        )
-
-    @cached_property
-    def diagonal(self) -> np.ndarray:
-        return self._sums[0] + self.extra
-
-    def times(self, v: np.ndarray) -> np.ndarray:
-        bend = self.bend
-
-        def product(block: Block) -> tuple[np.ndarray]:
-            return (block.transposed(block.times(v) * block.part_of(bend)),)
-
-        return self.rows.mean(product)[0] + self.extra * v
-
-    def solve(
-        self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
-    ) -> np.ndarray:
-        """Conjugate gradients, preconditioned as if the columns were centred and scaled."""
-        mean = np.zeros(len(v))
-        if self.intercept:
-            mean[:-1] = self._sums[1][:-1] / self._sums[1][-1]
-        variance = self.diagonal - mean * self._sums[1]
-        inverse = np.where(variance > 1e-14 * self.diagonal, 1 / variance, 0)
-        if free is not None:
-            inverse *= free
-
-        def precondition(residual: np.ndarray) -> np.ndarray:
-            step = (residual - mean * residual[-1]) * inverse
-            step[-1] -= np.dot(mean, step)
-            return step
-
-        result, residual = np.zeros(len(v)), v.copy()
-        direction = precondition(residual)
-        size = np.dot(residual, direction)
-        enough = max(1e-6 * size, 1e-3 * slack)
-        for _ in range(_MAX_PRODUCTS):
-            product = self.times(direction)
-            if not (bend := np.dot(direction, product)) > 0:
-                break
-            result += size / bend * direction
-            residual -= size / bend * product
-            step = precondition(residual)
-            size, before = np.dot(residual, step), size
-            if size <= enough:
-                break
-            direction = step + size / before * direction
+        result[index] = solver(face)(v[index] / self.scale[index]) / self.scale[index]
         return result
 
 
@@ -150,14 +84,15 @@ def with_diagonal(matrix: np.ndarray, extra: float | np.ndarray) -> np.ndarray:
     return result
 
 
-def solve_definite(matrix: np.ndarray, v: np.ndarray) -> np.ndarray:
-    if len(matrix) > 2 * _SMALL:
-        from scipy.linalg.lapack import dposv
+def solver(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Solves systems in a matrix that is positive definite, but for rounding."""
+    if len(matrix) > _SMALL:
+        from scipy.linalg.lapack import dpotrf, dpotrs
 
-        *_, solution, failed = dposv(matrix.T, v, lower=True)
+        factor, failed = dpotrf(matrix.T, lower=True, clean=False)
         if not failed:
-            return solution
-    return np.linalg.solve(matrix, v)
+            return lambda v: dpotrs(factor, v, lower=True)[0]
+    return partial(np.linalg.solve, matrix)
 
 
 def _inverse_cholesky(matrix: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from anyloss.rows.arrays import settled
 MAX_FACTORED = 5000
 MAX_FACTORED_SPARSE = 1000  # beyond this, products through sparse rows are cheaper than a factor
 SMALL = 2**20  # cells; such a table is copied and centred, and its fit is polished to rounding
+_MAX_HELD = 2**25
 MAX_INFLATION = 1e8  # X'X keeps half its digits
 
 
@@ -47,6 +49,16 @@ class Geometry:
         return self.rows.vector(lambda block: block.weighted(np.ones(len(block))))
 
     @cached_property
+    def columns(self) -> Any:
+        """A sparse X in column order, unless it is too large to hold."""
+        if not self.rows.is_sparse or self.rows.size > _MAX_HELD:
+            return None
+        block = self.rows.sample(self.rows.n)
+        X = block.X.tocsc()
+        places = block.places.astype(np.int32)[X.indices]
+        return type(X)((X.data, places, X.indptr), (self.rows.span, self.rows.p))
+
+    @cached_property
     def scale(self) -> np.ndarray:
         """Each column's root mean square."""
         if self.moments is not None:
@@ -66,7 +78,7 @@ class Geometry:
 
 
 def is_small(rows: Rows) -> bool:
-    return rows.size + 4 * rows.span <= SMALL
+    return rows.size + 4 * rows.n <= SMALL
 
 
 def deviations(rows: Rows) -> np.ndarray:
@@ -122,7 +134,8 @@ def _shift(look: Block, always: bool = False) -> np.ndarray | None:
     look = look.with_model(False)
     X = look.X
     if always and not look.is_sparse:
-        return (X.T @ np.ones(len(look))) / len(look)
+        mean = (X.T @ np.ones(len(look))) / len(look)
+        return np.where(np.isfinite(mean), mean, 0.0)  # a bad cell must not spread to other rows
     ones = np.ones(len(look))
     mean = look.transposed(ones) / len(look)
     offset = mean**2 > 0.9999 * look.gram_diagonal(ones) / len(look)

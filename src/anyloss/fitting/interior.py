@@ -1,14 +1,17 @@
 """The exact minimum of a quadratic plus a few thousand kinks, by a primal-dual interior method."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.fitting.curvature import solve_definite
+from anyloss.fitting.curvature import solver, with_diagonal
+from anyloss.fitting.medians import median
 from anyloss.rows import Block
 
 _MAX_STEPS = 100
 _PRECISION = 1e-14
+_SIGNS = np.array([[1.0], [-1.0]])
 
 
 class Kinks(NamedTuple):
@@ -27,91 +30,103 @@ class Kinks(NamedTuple):
         )
 
     def transposed(self, v: np.ndarray) -> np.ndarray:
-        product = self.rows.transposed(v[: len(self.rows)])
-        if len(self.coordinates):
-            product += np.bincount(self.coordinates, v[len(self.rows) :], len(product))
-        return product
+        return self._with_units(self.rows.transposed(v[: len(self.rows)]), v)
+
+    def gram_diagonal(self, v: np.ndarray) -> np.ndarray:
+        return self._with_units(self.rows.gram_diagonal(v[: len(self.rows)]), v)
 
     def gram(self, v: np.ndarray) -> np.ndarray:
         gram = self.rows.gram(v[: len(self.rows)])
         if len(self.coordinates):
-            gram.flat[:: len(gram) + 1] += np.bincount(
-                self.coordinates, v[len(self.rows) :], len(gram)
-            )
+            np.fill_diagonal(gram, self._with_units(gram.diagonal(), v))
         return gram
+
+    def _with_units(self, sums: np.ndarray, v: np.ndarray) -> np.ndarray:
+        if not len(self.coordinates):
+            return sums
+        return sums + np.bincount(self.coordinates, v[len(self.rows) :], len(sums))
 
 
 class Solution(NamedTuple):
-    """`duals` are the kinks' slopes at the minimum. If they are not `balanced`, there is none."""
+    """`duals` are the kinks' slopes at the minimum, if they are `balanced`. A duality gap below
+    `precision` is rounding."""
 
     step: np.ndarray
     duals: np.ndarray
     balanced: bool
+    precision: float
 
 
 def minimum(
-    kinks: Kinks, gradient: np.ndarray, hessian: np.ndarray, steadier: np.ndarray, least: float
+    kinks: Kinks, gradient: np.ndarray, hessian: np.ndarray, reach: np.ndarray, least: float
 ) -> Solution:
     """Minimise g'd + d'Hd/2 + kinks(d), by Mehrotra's predictor and corrector.
 
     Each kink's argument is split as parts[0] - parts[1], and its slope w has room[0] = size - w
     and room[1] = size + w. All four stay positive while their products parts * room go to zero.
-    `steadier` gives the Newton system some curvature everywhere, and does not move the answer.
-    Distances below `least` are rounding.
+    The first parts are no smaller than `least`. A pull towards d = 0 fades with the products; it
+    keeps d within about `reach` where the minimum is not unique, and does not move the minimum.
     """
-    offset, size = kinks.offset, kinks.size
-    step, curved = np.zeros(len(gradient)), bool(hessian.any())
-    if not len(size):
-        step = -solve_definite(hessian + steadier, gradient)
-        return Solution(
-            step, size, bool(np.dot(step, steadier @ step) <= 1e-3 * abs(np.dot(step, gradient)))
-        )
-    signs = np.array([[1.0], [-1.0]])
-    distance = size * (abs(offset) + least)
-    parts = np.maximum(signs * offset, 0) + (np.median(distance) + distance.mean()) / 2 / size
-    room = np.array([size, size])
-    enough = _PRECISION * float(np.vdot(parts, room))
-    unbalanced = 1.0
+    size, curved = kinks.size, bool(hessian.any())
+    distance = size * (abs(kinks.offset) + least)
+    typical = median(distance)
+    parts = np.maximum(_SIGNS * kinks.offset, 0) + (typical + distance.mean()) / 2 / size
+    step, room = np.zeros(len(gradient)), np.array([size, size])
+    strength = np.sqrt(kinks.gram_diagonal(size) * size.sum())
+    # The mean distance would let one wild row set the precision.
+    usual = len(size) * typical
+
+    def is_balanced(within: float) -> bool:
+        imbalance = gradient + hessian @ step - kinks.transposed((room[1] - room[0]) / 2)
+        return bool(np.all(abs(imbalance) <= within * (strength + abs(hessian) @ abs(step))))
+
     for _ in range(_MAX_STEPS):
-        products = parts * room
-        gap = products.sum()
-        if not (gap > enough or unbalanced > _PRECISION) or not 1e-6 * enough < gap < 1e30 * enough:
+        gap = np.vdot(parts, room)
+        enough = _PRECISION * (usual + float(np.dot(strength, abs(step))))
+        # Going on far below the rounding would only unbalance the slopes again.
+        if not 1e-4 < gap / enough < 1e60 or (gap <= enough and is_balanced(1e-10)):
             break
-        ratios = parts / room
-        stiffness = 1 / (ratios[0] + ratios[1])
-        system = kinks.gram(stiffness) + hessian + steadier
-        scale = np.sqrt(system.diagonal())
-        system /= scale * scale[:, None]
-        system.flat[:: len(system) + 1] += 1e-15
-        slopes = (room[1] - room[0]) / 2
-        arguments = offset - kinks.times(step)
-        force = gradient + hessian @ step if curved else gradient
-
-        def direction(aims: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """Newton's step towards parts * room = aims * room."""
-            wanted = arguments if aims is None else arguments - aims[0] + aims[1]  # noqa: B023
-            pull = kinks.transposed(slopes + stiffness * wanted) - force  # noqa: B023
-            move = solve_definite(system, pull / scale) / scale  # noqa: B023
-            turn = signs * (stiffness * (kinks.times(move) - wanted))  # noqa: B023
-            growth = -parts - ratios * turn  # noqa: B023
-            return move, growth if aims is None else growth + aims, turn
-
+        leash = gap / parts.size / reach**2
+        force = gradient + leash * step + (hessian @ step if curved else 0)
+        direction = _newton(kinks, step, parts, room, force, with_diagonal(hessian, leash))
         _, growth, turn = direction(None)
         primal, dual = _lengths(parts, growth, room, turn, curved)
         centring = (np.vdot(parts + primal * growth, room + dual * turn) / gap) ** 3
-        move, growth, turn = direction((centring * gap / products.size - growth * turn) / room)
+        move, growth, turn = direction((centring * gap / parts.size - growth * turn) / room)
         primal, dual = _lengths(parts, growth, room, turn, curved)
         if not np.isfinite(move.sum() + primal + dual):
             break
         step = step + primal * move
         parts, room = parts + primal * growth, room + dual * turn
-        unbalanced *= 1 - dual
-    slopes = (room[1] - room[0]) / 2
-    imbalance = abs(gradient + hessian @ step - kinks.transposed(slopes))
-    strength = np.sqrt(kinks.gram(size).diagonal() * size.sum()) + abs(hessian) @ abs(step)
-    return Solution(
-        step, slopes, bool(np.all(imbalance <= 1e-8 * strength + 1e-12 * abs(gradient)))
-    )
+    return Solution(step, (room[1] - room[0]) / 2, is_balanced(1e-9), 2 * enough)
+
+
+def _newton(
+    kinks: Kinks,
+    step: np.ndarray,
+    parts: np.ndarray,
+    room: np.ndarray,
+    force: np.ndarray,
+    hessian: np.ndarray,
+) -> Callable[[np.ndarray | None], tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Newton's changes to d, the parts and the room, towards parts * room = aims * room."""
+    ratios = parts / room
+    stiffness = 1 / (ratios[0] + ratios[1])
+    system = kinks.gram(stiffness) + hessian
+    scale = np.sqrt(system.diagonal())
+    system /= scale * scale[:, None]
+    system.flat[:: len(system) + 1] += 1e-15
+    solve = solver(system)
+    slopes, arguments = (room[1] - room[0]) / 2, kinks.offset - kinks.times(step)
+
+    def direction(aims: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        wanted = arguments if aims is None else arguments - aims[0] + aims[1]
+        move = solve((kinks.transposed(slopes + stiffness * wanted) - force) / scale) / scale
+        turn = _SIGNS * (stiffness * (kinks.times(move) - wanted))
+        growth = -parts - ratios * turn
+        return move, growth if aims is None else growth + aims, turn
+
+    return direction
 
 
 def _lengths(

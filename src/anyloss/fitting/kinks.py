@@ -12,6 +12,7 @@ import numpy as np
 
 from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.fitting import near_rows
+from anyloss.fitting.medians import median, quantile
 from anyloss.fitting.near_rows import Holding
 from anyloss.fitting.newton import NO_MINIMUM, Newton
 from anyloss.fitting.objective import Objective, curves_of
@@ -83,7 +84,7 @@ class Kinked:
         own = sample is self.geometry.rows
         goal = share if own else max(share, min(30 * len(newton.theta) / sample.n, 0.5), 0.1)
         least = 1e3 * near_rows.rounding(self.geometry, newton.theta)
-        width = self.width or float(np.median(self._distances()))
+        width = self.width or median(self._distances())
         covered, stalls = 1.0, 0
         while True:
             self.width = max(width, least)
@@ -93,7 +94,7 @@ class Kinked:
             stalls += covered > 0.7 * before  # as when many rows lie exactly on a kink
             if covered <= 1.3 * goal or stalls >= _MAX_NARROWINGS or width <= least:
                 break
-            width = min(width * max(goal / covered, 0.2), float(np.median(distances)))
+            width = min(width * max(goal / covered, 0.2), median(distances))
             least = 1e3 * near_rows.rounding(self.geometry, newton.theta)
         if not own:
             newton.measure(self._rounded(sample, penalty))
@@ -116,9 +117,13 @@ class Kinked:
         hessian = (
             np.zeros((len(theta),) * 2) if loss.cost.is_polygonal else smooth.hessian(theta)[0]
         )
+        refined = False
         for _ in range(_MAX_SOLVES):
             step = near_rows.solve(geometry, holding, near, theta, (gradient, hessian), penalty)
-            if share == 1 and step.gap == math.inf and loss.cost.is_polygonal:
+            if refined and step.gap == math.inf:
+                return True
+            far = geometry.size(step.theta - theta) > 1e8 * (geometry.unit + geometry.size(theta))
+            if share == 1 and far and step.gap == math.inf and loss.cost.is_polygonal:
                 raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
             if share < 1 and self._crossing(holding, step.theta) > 3 * share:
                 return False
@@ -150,9 +155,10 @@ class Kinked:
             gap = left / abs(value) if value else math.inf if left else 0.0
             yield Iterate(theta, value, gap)
             # A long step leaves rounding in proportion, which a second one removes.
-            precise = max(float(np.median(self._distances())), near_rows.rounding(geometry, theta))
-            if gap <= tol and moved <= 1e3 * precise:
+            precise = max(median(self._distances()), near_rows.rounding(geometry, theta))
+            if gap <= tol and (refined or moved <= 1e3 * precise):
                 return True
+            refined = gap <= tol
             if not loss.cost.is_polygonal:
                 gradient = near_rows.gather(geometry, holding, theta, lambda b, r: r != r)[1]
                 hessian = smooth.hessian(theta)[0]
@@ -167,7 +173,7 @@ class Kinked:
         if share == 1:
             return lambda block, r: np.ones(len(r), bool)
         loss, heavy, distances = self.loss, self.geometry.heavy, self._distances()
-        radius = max(self.width or 0.0, float(np.quantile(distances, share)))
+        radius = max(self.width or 0.0, quantile(distances, share * len(distances)))
         # Rows that lie on a kink together can be far too many. Some of them speak for the rest.
         chance = 2 * share / max(float(np.mean(distances <= radius)), share)
 

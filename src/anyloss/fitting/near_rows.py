@@ -51,7 +51,7 @@ class Holding:
 
 
 class Step(NamedTuple):
-    """The small problem's minimum, and its duality gap there (infinite if it has none).
+    """The small problem's minimum, and its duality gap there (infinite if it was not found).
     `decrease` is from the point it was posed at, and `slopes` are those of each near row's kinks."""
 
     theta: np.ndarray
@@ -114,7 +114,7 @@ def solve(
     hessian = with_diagonal(model[1], 2 * penalty.l2)
 
     kinks = Smooth.of(holding.loss, near).kinks
-    sizes = np.array([share * kink.size for kink in kinks]).reshape(-1, len(near))
+    sizes = np.array([share * kink.size for kink in kinks]).reshape(len(kinks), len(near))
     present = sizes > 0
     owners = np.nonzero(present)[1]
     offsets = np.array([r - kink.at for kink in kinks]).reshape(sizes.shape)[present]
@@ -123,11 +123,11 @@ def solve(
 
     least = rounding(geometry, theta)
     typical = float(abs(offsets).mean()) + least if len(offsets) else geometry.unit
-    level = (sizes.sum() or 1.0) / typical
-    steadier = with_diagonal(1e-11 * level * geometry.plain.matrix, 1e-200)
     if geometry.filler is not None:
-        steadier = steadier + level * geometry.filler
+        hessian = hessian + sizes.sum() / typical * geometry.filler
     scale = np.where(geometry.scale > 0, geometry.scale, 1.0)
+    reach = 100 * (typical + geometry.unit) / scale
+    charged = least + penalty.value(theta) / (sizes.sum() or 1.0)
     # A bound is a kink so steep that nothing can push past it.
     wall = 4 * (abs(gradient) + penalty.l1 + scale * (sizes.sum() or 1.0))
     for _ in range(8):
@@ -138,7 +138,10 @@ def solve(
             np.concatenate([offsets, corners - theta[coordinates]]),
             np.concatenate([sizes[present], steepness]),
         )
-        step, duals, balanced = interior.minimum(problem, gradient + tilt, hessian, steadier, least)
+        if not len(problem.size):
+            return Step(theta, np.inf, 0.0, np.zeros(len(near)))
+        solution = interior.minimum(problem, gradient + tilt, hessian, reach, charged)
+        step, duals, balanced, precision = solution
         target = theta + step
         breach = geometry.size(target - penalty.feasible(target))
         if not penalty.is_bounded or (balanced and breach <= 1e-9 * typical + least):
@@ -151,8 +154,9 @@ def solve(
     step = target - theta
     arguments = problem.offset - problem.times(step)
     arguments[len(owners) :] = corners - target[coordinates]
-    gap = float(np.dot(problem.size, abs(arguments)) - np.dot(duals, arguments))
-    gap = max(gap - least * sizes.sum() - 4 * EPSILON * np.dot(problem.size, abs(arguments)), 0.0)
+    terms = problem.size * abs(arguments)
+    blur = precision + rounding(geometry, target) * sizes.sum() + 4 * EPSILON * terms.sum()
+    gap = max(float(np.sum(terms - duals * arguments) - blur), 0.0)
     decrease = np.dot(problem.size, abs(problem.offset) - abs(arguments))
     decrease -= np.dot(gradient + tilt + hessian @ step / 2, step)
     slopes = np.bincount(owners, duals[: len(owners)], len(near)) / share

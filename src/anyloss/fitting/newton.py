@@ -9,8 +9,9 @@ from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.descent.line_search import Trial, search
 from anyloss.descent.memory import Memory
 from anyloss.fitting import corners
-from anyloss.fitting.curvature import Curvature, Dense, Implicit, with_diagonal
+from anyloss.fitting.curvature import Curvature, Dense, with_diagonal
 from anyloss.fitting.geometry import Geometry
+from anyloss.fitting.implicit import Implicit
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.objective import Objective, Point
 from anyloss.fitting.penalty import Penalty
@@ -117,9 +118,8 @@ class Newton:
             return 1.0
         if rows.size * m + m**3 < 2**22:
             return 1.0
-        return 3.6 + (rows.size**2 / rows.span * (30 if rows.is_sparse else 1) + m**3) / (
-            25 * rows.size
-        )
+        per_cell = rows.size / rows.n * (30 if rows.is_sparse else 1) + m**3 / rows.size
+        return 3.6 + per_cell / 25
 
     def _curvature(self, objective: Objective) -> Curvature:
         penalty = objective.penalty
@@ -132,7 +132,8 @@ class Newton:
         plain, extra = geometry.plain, self.level * (self.damping + (hessian is None))
         if plain is None:
             bends = hessian + extra * geometry.weights
-            return Implicit(objective.rows, bends, ridge, geometry.basis.intercept)
+            columns = geometry.columns if objective.penalty.has_corners else None
+            return Implicit(objective.rows, bends, ridge, geometry.basis.intercept, columns)
         if hessian is None and not ridge.any():
             return plain.multiple(extra)
         matrix = extra * plain.matrix

@@ -58,6 +58,10 @@ class Penalty:
         down = np.where(theta > self.lower, gradient + np.where(theta > 0, self.l1, -self.l1), 0)
         return np.minimum(up, 0) + np.maximum(down, 0)
 
+    def at_corner(self, theta: np.ndarray) -> np.ndarray:
+        corner = (theta == 0) & (self.l1 > 0)
+        return corner | (theta == self.lower) | (theta == self.upper) if self.is_bounded else corner
+
     def segment(self, theta: np.ndarray, steepest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The corners either side of each coordinate, as it sets off downhill."""
         side = np.where(theta == 0, -steepest, theta) * (self.l1 > 0)

@@ -15,7 +15,7 @@ _DIRECTIONS = 3
 def sample_size(rows: Rows) -> int | None:
     """None if the table is too short, beside its width, for a sample to save anything."""
     count = max(int(_SHARE * rows.n), 50 * rows.p, 2000)
-    count = min(count, int(_MAX_CELLS / (rows.size / rows.span + 4)))
+    count = min(count, int(_MAX_CELLS / (rows.size / rows.n + 4)))
     return count if 10 * rows.p <= count <= rows.n / 6 else None
 
 

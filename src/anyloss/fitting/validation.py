@@ -67,9 +67,11 @@ def _walk(follow: _Follower, unit: Penalty, name: str, values: np.ndarray, p: in
         models.append(model)
         scores.append(np.where(np.isfinite(score), score, np.inf))
         means.append(scores[-1].mean())
-        best = int(np.argmin(means))
+        # Under a kink the fit stays put over a range of penalties. Of equals, take the strongest.
+        good = np.array(means) <= min(means) + 1e-9 * abs(min(means))
+        best = int(good.argmax())
         # The first column to enter may be noise, so a path that has not yet improved goes further.
-        if len(means) > max(best + _PATIENCE, len(values) // 2) and means[-1] > means[-2]:
+        if len(means) > max(best + _PATIENCE, len(values) // 2) and not good[-1]:
             break
     table = np.array(models)
     intercepts = table[:, p:].sum(axis=1)

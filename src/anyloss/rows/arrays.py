@@ -36,8 +36,10 @@ def from_arrays(
     return of_block(block, names or Positions(p))
 
 
-def of_block(block: Block, names: Sequence[str], threads: int | None = None) -> Rows:
-    """Rows in memory. Their numbers must be in order."""
+def of_block(
+    block: Block, names: Sequence[str], threads: int | None = None, span: int | None = None
+) -> Rows:
+    """Rows in memory, in the order of their numbers. `span` is the table's, if they are a part."""
     n, p = block.stored.shape
     weights = block.weights
     size = block.stored.nnz if block.is_sparse else n * p
@@ -47,10 +49,10 @@ def of_block(block: Block, names: Sequence[str], threads: int | None = None) -> 
     edges = pairwise(n * i // count for i in range(count + 1))
     pieces = [block.take(slice(*edge)) for edge in edges] if count > 1 else [block]
     return Rows(
-        Local(pieces.__getitem__, count),
+        Local(pieces.__getitem__, count, block),
         names,
         n=n if weights is None else int(np.count_nonzero(weights)),
-        span=int(block.numbers[-1]) + 1,
+        span=span or n,
         weight=float(n if weights is None else weights.sum()),
         size=size,
         is_sparse=block.is_sparse,
@@ -59,10 +61,18 @@ def of_block(block: Block, names: Sequence[str], threads: int | None = None) -> 
     )
 
 
+def in_memory(rows: Rows) -> Block | None:
+    """All the rows as one block, those of weight zero included, if that takes no copying."""
+    block = rows.storage.whole if isinstance(rows.storage, Local) else None
+    for view in rows.views:
+        block = None if block is None else view(block)
+    return block
+
+
 def settled(rows: Rows, block: Block | None = None) -> Rows:
     """The rows, or a block of them, in memory with their views worked out once."""
     block = rows.sample(rows.n) if block is None else block
-    return of_block(block.with_matrix(block.X), rows.names, rows.threads)
+    return of_block(block.with_matrix(block.X), rows.names, rows.threads, rows.span)
 
 
 def product(X: Any, coef: np.ndarray, intercept: float) -> np.ndarray:
@@ -134,9 +144,13 @@ def checked_weights(weights: Any, n: int) -> np.ndarray | None:
     if weights is None:
         return None
     array = vector(np.full(n, weights) if np.isscalar(weights) else weights, "sample_weight", n)
-    if array.min() < 0:
-        row = int((array < 0).argmax())
-        raise InputError(f"sample_weight is negative in row {row} ({array[row]:g}).")
+    check_signs(array)
     if not array.any():
         raise InputError("Every weight in sample_weight is zero, so there are no rows to use.")
     return array
+
+
+def check_signs(weights: np.ndarray, first_row: int = 0) -> None:
+    if weights.min() < 0:
+        row = int((weights < 0).argmax())
+        raise InputError(f"sample_weight is negative in row {first_row + row} ({weights[row]:g}).")

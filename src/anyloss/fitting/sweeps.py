@@ -1,0 +1,49 @@
+"""Coordinate descent on sparse columns. It finds which corners hold, much faster than faces do."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+
+@cache
+def compiled() -> Callable[..., None]:
+    from numba import njit
+
+    try:
+        return njit(_sweep, cache=True, nogil=True)
+    except RuntimeError:  # there is nowhere to keep the compiled code
+        return njit(_sweep, nogil=True)
+
+
+def _sweep(
+    starts: Any,
+    rows: Any,
+    values: Any,
+    bend: Any,
+    columns: Any,
+    theta: Any,
+    count: int,
+) -> None:
+    """Minimise along each coefficient in turn, `count` times over. The intercept is kept at its
+    best throughout, which is to say that the columns are centred without being filled in."""
+    gradient, total, mean, variance, ridge, l1, lower, upper = columns
+    origin = theta.copy()
+    pull = np.zeros(len(bend))  # bend times the change in each prediction
+    drift = 0.0  # the change in the mean prediction
+    for _ in range(count):
+        for j in range(len(starts) - 1):
+            if variance[j] <= 0:
+                continue
+            slope = gradient[j] + ridge[j] * (theta[j] - origin[j]) - total[j] * drift
+            for k in range(starts[j], starts[j + 1]):
+                slope += values[k] * pull[rows[k]]
+            free, reach = theta[j] - slope / variance[j], l1[j] / variance[j]
+            best = min(max(free - min(max(free, -reach), reach), lower[j]), upper[j])
+            move = best - theta[j]
+            if move != 0:
+                theta[j] = best
+                drift += move * mean[j]
+                for k in range(starts[j], starts[j + 1]):
+                    pull[rows[k]] += move * values[k] * bend[rows[k]]
