@@ -16,3 +16,12 @@ def reference():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no reference data in {folder}")
     return folder
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Make a few kilobytes take the road of a file beyond memory."""
+    monkeypatch.setattr("anyloss.tables.text.FIRST_PIECE", 200)
+    monkeypatch.setattr("anyloss.tables.text.PIECE", 700)
+    monkeypatch.setattr("anyloss.tables.sources.BATCH_CELLS", 200)
+    monkeypatch.setattr("anyloss.spill.MEMORY", 500)

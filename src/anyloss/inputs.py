@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.formula.functions import CONSTANTS
 from anyloss.formula.syntax import names_in, parse
+from anyloss.model import Model
 from anyloss.rows import Rows, from_arrays
 from anyloss.rows.arrays import unmasked
-from anyloss.tables import Encoding, apply_encoding, encode_frame
+from anyloss.rows.lazy import Parts, by_part, is_dask, is_lazy, is_query, parts_of
+from anyloss.tables import Encoding, apply_encoding, encode_frame, encoding_of_parts
 
 if TYPE_CHECKING:
+    from anyloss.fitting import Fit
     from anyloss.losses import Loss
-    from anyloss.model import Model
 
 
 class _NotNumbers(InputError, TypeError):
@@ -34,10 +37,16 @@ class Inputs:
     given: tuple[str, ...] | None
     notices: list[str]
 
+    def model(self, fit: "Fit", options: dict[str, Any]) -> Model:
+        model = Model.from_fit(fit, self.rows, self.encoding, self.target, options)
+        return model.of_table(self.width, self.given)
+
 
 def to_fit(
     X: Any, y: Any, weights: Any, loss_data: Any, loss: "Loss", features: Sequence[str] | None
 ) -> Inputs:
+    if is_lazy(X):
+        return _to_fit_in_parts(_parts(X, y, weights, loss_data, loss), y, features)
     X = _table(X)
     n, width = X.shape
     if not width:
@@ -50,23 +59,46 @@ def to_fit(
     else:
         encoding, matrix, notices = encode_frame(X, features)
     rows = _rows(matrix, y, weights, loss_data, loss, encoding)
-    target = getattr(y, "name", None)
-    return Inputs(
-        rows,
-        encoding,
-        target if isinstance(target, str) and target else "y",
-        width,
-        _names(X),
-        notices,
-    )
+    return Inputs(rows, encoding, _target(y), width, _names(X), notices)
 
 
-def to_judge(model: "Model", X: Any, y: Any, weights: Any, loss_data: Any, loss: "Loss") -> Rows:
+def _to_fit_in_parts(parts: Parts, y: Any, features: Sequence[str] | None) -> Inputs:
+    example = _table(parts.example)
+    width = example.shape[1]
+    if _is_numeric(example) and features is None:
+        encoding, notices = Encoding.numbered(width), list[str]()
+        rows = parts.rows(_table, encoding.names)
+    else:
+        encoding, notices = encoding_of_parts(example, features, parts.each, parts.n)
+        rows = parts.rows(partial(apply_encoding, encoding), encoding.names)
+    return Inputs(rows, encoding, _target(y), width, _names(example), notices)
+
+
+def _target(y: Any) -> str:
+    # A Dask array's name is that of its task.
+    name = None if is_dask(y) and hasattr(y, "chunks") else getattr(y, "name", None)
+    return name if isinstance(name, str) and name else "y"
+
+
+def to_judge(model: Model, X: Any, y: Any, weights: Any, loss_data: Any, loss: "Loss") -> Rows:
     """Rows with the columns of a fitted model."""
+    if is_lazy(X):
+        parts = _parts(X, y, weights, loss_data, loss)
+        return parts.rows(partial(matrix_for, model), model.encoding.names)
     return _rows(matrix_for(model, X), y, weights, loss_data, loss, model.encoding)
 
 
-def matrix_for(model: "Model", X: Any) -> Any:
+def predictions(model: Model, X: Any) -> Any:
+    if is_lazy(X):
+        return by_part(X, partial(predictions, model))
+    matrix = matrix_for(model, X)
+    found = model.predict(matrix)
+    if not np.isfinite(found).all():
+        from_arrays(matrix, np.zeros(len(found)), names=model.encoding.names).check_finite()
+    return found
+
+
+def matrix_for(model: Model, X: Any) -> Any:
     """Columns are matched by name if both sides have names, and otherwise by position."""
     X, encoding = _table(X), model.encoding
     names = _names(X)
@@ -88,14 +120,22 @@ def matrix_for(model: "Model", X: Any) -> Any:
 def _rows(
     matrix: Any, y: Any, weights: Any, loss_data: Any, loss: "Loss", encoding: Encoding
 ) -> Rows:
+    n, columns = matrix.shape[0], _columns(loss_data, loss).items()
+    data = {name: np.full(n, c) if np.isscalar(c) else c for name, c in columns}
+    return from_arrays(matrix, _required(y), weights, data, encoding.names)
+
+
+def _parts(X: Any, y: Any, weights: Any, loss_data: Any, loss: "Loss") -> Parts:
+    return parts_of(X, _required(y), weights, _columns(loss_data, loss))
+
+
+def _required(y: Any) -> Any:
     if y is None:
         raise InputError("A fit requires y to be passed, but the target y is None.")
-    return from_arrays(
-        matrix, y, weights, _columns(loss_data, loss, matrix.shape[0]), encoding.names
-    )
+    return y
 
 
-def _columns(loss_data: Any, loss: "Loss", n: int) -> dict[str, Any]:
+def _columns(loss_data: Any, loss: "Loss") -> dict[str, Any]:
     if loss_data is None:
         loss.require(())
         return {}
@@ -111,8 +151,8 @@ def _columns(loss_data: Any, loss: "Loss", n: int) -> dict[str, Any]:
             raise InputError(
                 f'In a loss "{name}" is the constant. Rename that column of loss_data.'
             )
-    columns = {name: loss_data[name] for name in loss.columns}
-    return {name: np.full(n, c) if np.isscalar(c) else c for name, c in columns.items()}
+    column = loss_data.select if is_query(loss_data) else loss_data.__getitem__
+    return {name: column(name) for name in loss.columns}
 
 
 def _table(X: Any) -> Any:
@@ -161,6 +201,8 @@ def _labels(X: Any) -> list[Any] | None:
     """The column labels of a data frame."""
     if isinstance(X, np.ndarray):
         return None
+    if is_query(X):
+        return X.collect_schema().names()
     labels = (
         getattr(X, "column_names", None)
         if hasattr(type(X), "column_names")

@@ -14,22 +14,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from tables.reading import read
 
-from anyloss import spill
 from anyloss.errors import InputError
-from anyloss.tables import sources, text, workbook
+from anyloss.tables import workbook
 
 CLEAN = "x,y\n1.5,2\n3,4.25\n-5,6\n"
 VALUES = {"x": [1.5, 3, -5], "y": [2, 4.25, 6]}
 REUSING_FILES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-
-
-@pytest.fixture
-def small_pieces(monkeypatch):
-    """Make a few kilobytes take the road of a file beyond memory."""
-    monkeypatch.setattr(text, "FIRST_PIECE", 200)
-    monkeypatch.setattr(text, "PIECE", 700)
-    monkeypatch.setattr(sources, "BATCH_CELLS", 200)
-    monkeypatch.setattr(spill, "MEMORY", 500)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +72,7 @@ def test_columns_without_a_header_are_numbered(read_text, content):
 
 def test_a_heading_may_look_like_a_pattern(read_text):
     _, columns = read_text("^a$,*,y\n$1,u,3\n\n4,u,7\n5,v,8\n6,v,9\n")
-    assert columns == {"^a$": [1, 4, 5, 6], "*=v": [0, 0, 1, 1], "y": [3, 7, 8, 9]}
+    assert columns == {"^a$ ": [1, 4, 5, 6], "*=v": [0, 0, 1, 1], "y": [3, 7, 8, 9]}
 
 
 def test_headings_may_be_numbers(read_text):

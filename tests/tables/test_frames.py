@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from anyloss.errors import InputError
-from anyloss.tables import Encoding, apply_encoding, draft_encoding, encode_frame, levels_in
+from anyloss.tables import Encoding, apply_encoding, encode_frame, encoding_of_parts
 
 DAYS = [datetime.date(2024, 1, 1), datetime.date(2024, 2, 29), datetime.date(1969, 12, 28)]
 HOUSES = {"area": [50, 80, 20], "city": ["Oslo", "Bern", "Riga"], "sold": DAYS}
@@ -33,7 +33,7 @@ def test_a_numeric_pandas_block_is_not_copied(dtype):
     X = np.ones((5, 3), dtype)
     encoding, matrix, _ = encode_frame(pd.DataFrame(X, copy=False))
     assert np.shares_memory(matrix, X)
-    assert encoding.names == ("0", "1", "2")
+    assert encoding.names == ("x0", "x1", "x2")
 
 
 def test_pandas_extension_types_keep_their_meaning():
@@ -160,9 +160,8 @@ def test_an_expansion_past_the_limit_is_refused():
 def test_learning_in_pieces_equals_learning_at_once(levels, cut):
     frame = pl.DataFrame({"kind": levels, "x": range(len(levels))})
     whole, matrix, _ = encode_frame(frame, [".", "x * kind"])
-    draft = draft_encoding(frame[:0], [".", "x * kind"])
     pieces = [frame[:cut], frame[cut:]]
-    encoding = draft.with_levels(levels_in(draft, piece) for piece in pieces)
+    encoding, _ = encoding_of_parts(frame[:0], [".", "x * kind"], lambda f: map(f, pieces), 99)
     assert encoding == whole
     assert (np.vstack([apply_encoding(encoding, piece) for piece in pieces]) == matrix).all()
 

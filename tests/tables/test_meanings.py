@@ -179,3 +179,9 @@ def test_weights_and_the_columns_of_the_loss_are_not_features(read_text):
 def test_roles_that_cannot_work_are_refused(read_text, roles, message):
     with pytest.raises(InputError, match=message):
         read_text("area,city,price\n1,Oslo,5\n-2,Oslo,6\n", **{"target": "price"} | roles)
+
+
+@pytest.mark.parametrize("slip", ["Oslo.", "\uff2fslo"])
+def test_a_level_that_looks_like_a_slip_for_another_is_pointed_out(read_text, slip):
+    table, _ = read_text("city,y\n" + "Oslo,1\nRome,2\n" * 3 + f"{slip},3\n")
+    assert table.notices == [f'In "city", "Oslo" and "{slip}" count as different levels.']

@@ -1,5 +1,7 @@
 """The commands, and the one place where an error becomes an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -14,13 +16,14 @@ import typer
 from anyloss import __version__
 from anyloss.cli.compare import compare
 from anyloss.cli.fit import fit
+from anyloss.cli.losses import losses
 from anyloss.cli.minimize import minimize
 from anyloss.cli.options import with_groups
 from anyloss.cli.predict import predict
 from anyloss.cli.printing import tell
 from anyloss.errors import FitError, InputError
 
-COMMANDS: list[Callable[..., None]] = [fit, predict, compare, minimize]
+COMMANDS: list[Callable[..., None]] = [fit, predict, compare, minimize, losses]
 
 # Plain help: Rich would take longer to import than everything else that --help needs.
 app = typer.Typer(
@@ -86,6 +89,11 @@ for _command in COMMANDS:
 def main(arguments: Sequence[str] | None = None) -> None:
     # Unwinding, as Ctrl-C does, removes a half-written file.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if arguments is None:
+        # Imports make objects by the hundred thousand and no garbage. Searching them for cycles,
+        # as they arrive and again at exit, would be a fifth of a short run.
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)

@@ -7,7 +7,8 @@ from typer import Option
 
 from anyloss.cli.fit import watched_fit
 from anyloss.cli.judging import OrderBy
-from anyloss.cli.options import ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.options import ClusterOptions, ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.pictures import ComparePictures
 from anyloss.cli.printing import print_json, tell_notices
 
 if TYPE_CHECKING:
@@ -36,20 +37,24 @@ def compare(
     score: Annotated[str | None, text("LOSS", "The one cost to rank all the fits by.")] = None,
     order_by: OrderBy = None,
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    pictures: ComparePictures,
     estimator: ContenderOptions,
+    cluster: ClusterOptions,
 ) -> None:
     """Compare losses, penalties, optimizers or learning rates, in every combination."""
     from anyloss.evaluation.contest import Contest
     from anyloss.evaluation.splitting import Splitter
-    from anyloss.rows.files import from_pieces
     from anyloss.tables.choosing import ORDER
 
+    pictures.check(files)
     shared = dict(vars(estimator))
     contest = Contest.of({"loss": loss} | {name: shared.pop(name) for name in _REPEATABLE}, score)
+    keep = cluster.keeper()
     table = columns.read(files, contest.columns, order_by)
     tell_notices(table.notices)
     names = table.encoding.names
-    rows = from_pieces(table.pieces, names)
+    pictures.check_columns(names)
+    rows = keep(table.pieces, names)
 
     def settings(loss: str, **chosen: Any) -> "Settings":
         return EstimatorOptions(**shared, **chosen).settings(loss, names)
@@ -62,6 +67,8 @@ def compare(
         lambda part, each: watched_fit(part, each, estimator.verbose),
     )
     tell_notices(comparison.notices)
+    if pictures:
+        pictures.write(comparison, table, rows)
     if json:
         counts = {"rows": table.used, "rows_dropped": table.dropped}
         print_json(counts | comparison.as_dict() | {"notices": table.notices + comparison.notices})

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from anyloss.cli.judging import JudgingOptions
-from anyloss.cli.options import ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.options import ClusterOptions, ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.pictures import FitPictures
 from anyloss.cli.printing import number, print_json, printable, tell, tell_notices
 from anyloss.cli.trace import print_fit_trace
 from anyloss.errors import FitError
@@ -30,28 +31,34 @@ def fit(
     save: Annotated[str | None, text("FILE", "Save the model, as JSON.")] = None,
     json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print the gradient and every step.")] = False,
+    pictures: FitPictures,
     judging: JudgingOptions,
     estimator: EstimatorOptions,
+    cluster: ClusterOptions,
 ) -> None:
     """Fit a linear model to a table, under any loss."""
     from anyloss import losses
     from anyloss.model import Model
-    from anyloss.rows.files import from_pieces
 
     resolved = losses.resolve(loss)
     if save is not None:
         files.check_output(save, "--save")
+    pictures.check(files, save)
     judging.check(resolved, estimator)
+    keep = cluster.keeper()
     table = columns.read(files, resolved.columns, judging.order_by, judging.groups)
     tell_notices(table.notices)
     names = table.encoding.names
     settings = estimator.settings(resolved, names)
-    rows, held_out, ordered = judging.split(from_pieces(table.pieces, names), settings)
+    pictures.check_fit(names, settings)
+    rows, held_out, ordered = judging.split(keep(table.pieces, names), settings)
     try:
         result = watched_fit(rows, ordered, estimator.verbose)
     except FitError as error:
         if trace and error.fit is not None:
             print_fit_trace(error.fit, names, json)
+        if pictures and error.fit is not None:
+            pictures.write(error.fit, table, rows, settings)
         raise
     tell_notices(result.notices)
     judged = judging.judge(rows, held_out, result)
@@ -59,6 +66,8 @@ def fit(
     if save is not None and accepted:
         options = settings.as_options() | ({"features": columns.feature} if columns.feature else {})
         Model.from_fit(result, rows, table.encoding, table.target, options).save(save)
+    if pictures:
+        pictures.write(result, table, rows, settings, judged)
 
     if trace:
         print_fit_trace(result, names, json)

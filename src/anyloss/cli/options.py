@@ -8,7 +8,8 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
-from functools import wraps
+from functools import partial, wraps
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -17,6 +18,8 @@ from anyloss.errors import InputError
 
 if TYPE_CHECKING:
     from anyloss.fitting import Settings
+    from anyloss.rows import Rows
+    from anyloss.spill import Spill
     from anyloss.tables.sources import Source
     from anyloss.tables.training import Table
 
@@ -114,6 +117,26 @@ class ColumnOptions:
         roles = Roles(self.target, features, ignored, self.weights, data, order, groups)
         with progress() as show:
             return read_table(files.source(lambda share: show(f"Reading: {share:.0%}")), roles)
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    scheduler: Annotated[
+        str | None,
+        text("ADDRESS", "Keep the rows on this Dask cluster, and make the passes there."),
+    ] = None
+
+    def keeper(self) -> Callable[["Spill[Any]", Sequence[str]], "Rows"]:
+        """What turns a table's pieces and names into rows. A bad address is refused at once."""
+        if self.scheduler is None:
+            from anyloss.rows.files import from_pieces
+
+            return from_pieces
+        if find_spec("distributed") is None:
+            raise InputError('--scheduler needs Dask. Install it with pip install "anyloss[dask]".')
+        from anyloss.rows.cluster import connected, sent_to
+
+        return partial(sent_to, connected(self.scheduler))
 
 
 _PENALTY = "a number, one for each column with commas between, or cv to choose it."

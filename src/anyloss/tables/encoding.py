@@ -126,7 +126,7 @@ class Encoding:
         entries = self._entries(columns, codes)
         if self.is_sparse:
             return _sparse(entries, n, width), codes
-        matrix = np.zeros((n, width), order="F")
+        matrix = (np.zeros if codes else np.empty)((n, width), order="F")
         for rows, places, values in entries:
             matrix[rows, places] = values
         return matrix, codes

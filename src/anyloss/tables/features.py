@@ -95,6 +95,8 @@ class Feature:
                 inputs.add(node.id)
         if not inputs:
             raise InputError(f"The feature {excerpt(text)} uses no column.")
+        if any(map(_overflows, ast.walk(tree))):
+            raise InputError(f"A constant in {excerpt(text)} is too large; the limit is 1e308.")
         return cls(text.strip(), tree, tuple(sorted(inputs)))
 
     def computed_from(self) -> set[str]:
@@ -130,6 +132,16 @@ class Feature:
             is_category = bool(inputs) and _is_category(tree, meanings)
             factors.append(Factor(_label(inner), inner, inputs, is_category))
         return tuple(factors)
+
+
+def _overflows(node: ast.AST) -> bool:
+    """Whether this is a power of numbers, such as 9^9^9, that floating point cannot hold."""
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)):
+        return False
+    if any(isinstance(part, ast.Name | ast.Call) for part in ast.walk(node)):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isinf(_evaluate(node, {})))
 
 
 def _multiplied(tree: ast.expr) -> Iterator[ast.expr]:

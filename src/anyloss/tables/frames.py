@@ -4,8 +4,9 @@ import datetime
 import numbers
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,15 +43,17 @@ def apply_encoding(encoding: Encoding, X: Any, names: Sequence[str] | None = Non
     return _matrix(encoding, frame.columns(encoding), frame.n)
 
 
-def draft_encoding(X: Any, features: Sequence[str] | None = None) -> Encoding:
-    """The encoding of a table in pieces, from any one of them, even an empty one.
+def encoding_of_parts(
+    example: Any, features: Sequence[str] | None, each: Callable[[Any], Iterable[Tally]], n: int
+) -> tuple[Encoding, list[str]]:
+    """Learn the encoding of n rows that come in parts, with any notices. `example` has the table's
+    columns, and `each` applies a function to every part."""
+    draft = _draft(_Frame(example), features)
+    encoding = draft.with_levels(each(partial(_tally, draft)) if draft.categories else [])
+    return encoding, level_notices(encoding, n)
 
-    Complete it with `draft.with_levels(levels_in(draft, piece) for piece in pieces)`.
-    """
-    return _draft(_Frame(X), features)
 
-
-def levels_in(draft: Encoding, X: Any) -> Tally:
+def _tally(draft: Encoding, X: Any) -> Tally:
     needed = {name for factor in draft.categories.values() for name in factor.inputs}
     return draft.tally(_Frame(X).columns(draft, needed))
 
@@ -184,7 +187,7 @@ def _conformed(name: str, column: Column, kind: Kind, meaning: Meaning) -> Colum
 def from_polars(series: Any) -> tuple[Kind, Column]:
     import polars as pl
 
-    dtype = series.dtype
+    name, dtype, series = series.name, series.dtype, series.alias("")  # a name may be a pattern
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return "flag" if dtype == pl.Boolean else "number", series.cast(pl.Float64).to_numpy()
     if dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -197,8 +200,8 @@ def from_polars(series: Any) -> tuple[Kind, Column]:
     elif dtype == pl.Datetime:
         series = series.dt.replace_time_zone(None)
     elif not dtype.is_temporal():
-        raise _unusable(series.name, dtype)
-    return _from_array(series.name, series.to_numpy())
+        raise _unusable(name, dtype)
+    return _from_array(name, series.to_numpy())
 
 
 def _from_pandas(name: str, series: Any) -> tuple[Kind, Column]:

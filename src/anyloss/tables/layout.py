@@ -47,7 +47,8 @@ class Layout:
             while seen[heading] > 1 and f"{heading} ({seen[heading]})" in taken:
                 seen[heading] += 1
             names.append(heading if seen[heading] == 1 else f"{heading} ({seen[heading]})")
-        return names
+        # Polars would take a name like ^a$ for a pattern, which a space after it prevents.
+        return [name + " " * (name[0] + name[-1] == "^$") for name in names]
 
     @cached_property
     def unnamed(self) -> set[str]:

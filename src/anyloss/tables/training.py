@@ -1,6 +1,7 @@
 """Files -> the rows of a fit."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from anyloss.spill import Spill
 from anyloss.tables.batches import Batch
 from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import Choice, Roles
-from anyloss.tables.columns import Column, Labels, Meaning, missing
+from anyloss.tables.columns import Column, Labels, Meaning, listed, loose, missing
 from anyloss.tables.conversion import read_columns, undefined_cells
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.frames import level_notices
@@ -77,7 +78,7 @@ def read_table(source: Source, roles: Roles) -> Table:
         raise InputError(f"No row is complete. {reader.costliest_gap()}")
     if 2 * max(reader.gaps.values()) > reader.used + reader.dropped:
         scan.notices.append(reader.costliest_gap())
-    notices = scan.notices + level_notices(encoding, reader.used)
+    notices = scan.notices + level_notices(encoding, reader.used) + _likely_slips(encoding)
     gaps = dict(+reader.gaps)
     return Table(pieces, encoding, choice.target, reader.used, reader.dropped, gaps, notices)
 
@@ -118,6 +119,19 @@ class _Reader:
         name, count = self.gaps.most_common(1)[0]
         advice = " Leave it out with --ignore to keep them." * (name != self._choice.target)
         return f'"{name}" is missing in {count:,} of {self.used + self.dropped:,} rows.{advice}'
+
+
+def _likely_slips(encoding: Encoding) -> list[str]:
+    """Levels that differ only by a closing mark, or by the form of their letters."""
+    notices = []
+    for label, levels in encoding.levels.items():
+        alike: dict[str, list[str]] = {}
+        for level in levels:
+            bare = loose(unicodedata.normalize("NFKC", level)).rstrip(".,;:")
+            alike.setdefault(bare, []).append(level)
+        if group := next((group for group in alike.values() if len(group) > 1), None):
+            notices.append(f'In "{label}", {listed(group)} count as different levels.')
+    return notices
 
 
 def _is_abbreviations(scan: Scan, name: str) -> bool:

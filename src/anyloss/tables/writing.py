@@ -1,6 +1,8 @@
 """Rows with their predictions -> CSV, TSV or Parquet."""
 
 import gzip
+import os
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import chain
@@ -67,4 +69,10 @@ def _write_parquet(table: Predicted, file: IO[bytes]) -> None:
             frame.columns = names
             yield frame.cast(schema)
 
-    register_io_source(frames, schema=schema).sink_parquet(file)
+    try:
+        register_io_source(frames, schema=schema).sink_parquet(file)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        # Polars gives the cause of a failed write, such as a full disk, only in its text.
+        if found := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from None
+        raise

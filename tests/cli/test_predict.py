@@ -1,0 +1,73 @@
+import csv
+import io
+
+import pandas as pd
+import pytest
+from cli.running import fitted, refusal, run
+
+from anyloss import Regressor, load
+
+SALES = "area,city,w,price\n1,Oslo,1,10\n2,Oslo,2,20\n1,Rome,3,15\n3,Rome,1,35\n"
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    """price = 10 * area + 5 in Rome"""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sales.csv").write_text(SALES)
+    fitted("sales.csv", "--target", "price", "--weights", "w", "--save", "model.json")
+
+
+@pytest.fixture
+def predict(tmp_path):
+    def rows_and_notices(content):
+        (tmp_path / "new.csv").write_text(content)
+        status, out, err = run("predict", "model.json", "new.csv")
+        assert status == 0, err
+        return list(csv.reader(io.StringIO(out))), err
+
+    return rows_and_notices
+
+
+def test_one_row_needs_only_the_features_in_any_order_and_case(predict):
+    (header, row), notices = predict(" CITY ;Area\nrome;2,5\n")
+    assert (header[-1], row[:2], notices) == ("prediction", ["rome", "2,5"], "")
+    assert float(row[2]) == pytest.approx(30)
+
+
+def test_rows_with_no_prediction_keep_their_place_and_are_counted(predict):
+    rows, notices = predict("area,city\n1,Bern\n4,Oslo\nNA,Rome\n")
+    assert [row[1] for row in rows] == ["city", "Bern", "Oslo", "Rome"]
+    assert [row[2] and round(float(row[2]), 6) for row in rows[1:]] == ["", 40, ""]
+    assert "2 of 3 rows got no prediction" in notices
+
+
+def test_a_negative_prediction_of_a_target_that_never_was_is_pointed_out(predict):
+    assert "1 prediction is negative" in predict("area,city\n-1,Oslo\n1,Oslo\n")[1]
+
+
+def test_an_output_file_holds_what_python_predicts():
+    assert run("predict", "model.json", "sales.csv", "--output", "out.parquet") == (0, "", "")
+    expected = load("model.json").predict(pd.read_csv("sales.csv"))
+    assert pd.read_parquet("out.parquet")["prediction"].tolist() == pytest.approx(expected)
+
+
+def test_a_model_saved_from_python_is_used(predict):
+    table = pd.read_csv("sales.csv")
+    Regressor(features=["area^2"]).fit(table, 3 * table["area"] ** 2).save("model.json")
+    assert float(predict("area\n4\n")[0][1][1]) == pytest.approx(48)
+
+
+@pytest.mark.parametrize("output", ["sales.csv", "./sales.csv", "link.csv", "model.json"])
+def test_an_input_is_never_overwritten(tmp_path, output):
+    (tmp_path / "link.csv").symlink_to("sales.csv")
+    before = (tmp_path / output).read_text()
+    refusal(run("predict", "model.json", "sales.csv", "--output", output))
+    assert (tmp_path / output).read_text() == before
+
+
+def test_a_bad_cell_in_the_last_row_stops_the_run_before_any_is_written(tmp_path, small_pieces):
+    (tmp_path / "new.csv").write_text("area,city\n" + "1,Oslo\n" * 300 + "12o,Oslo\n")
+    assert 'row 302 ("12o")' in refusal(run("predict", "model.json", "new.csv"))
+    refusal(run("predict", "model.json", "new.csv", "--output", "out.csv"))
+    assert not (tmp_path / "out.csv").exists()
