@@ -130,7 +130,7 @@ class ComparePictures(Pictures):
         if self.report:
             from anyloss import report
 
-            notices = table.notices + comparison.notices
+            notices = _notices(table) + comparison.notices
             report.of_comparison(album, comparison, notices).save(self.report)
 
 
@@ -183,8 +183,13 @@ class FitPictures(Pictures):
         if self.report:
             from anyloss import report
 
-            notices, tested = table.notices + fit.notices, judged.tested if judged else None
+            notices, tested = _notices(table) + fit.notices, judged.tested if judged else None
             report.of_fit(album, case, fit.message, notices, tested).save(self.report)
+
+
+def _notices(table: "Table") -> list[str]:
+    dropped = f"Rows that were left out for missing values: {table.dropped:,}."
+    return [dropped] * bool(table.dropped) + table.notices
 
 
 def request(entry: str, kinds: Sequence[str]) -> tuple[str | None, str]:

@@ -13,6 +13,7 @@ from anyloss.evaluation.freedom import has_intercept, penalty_of
 from anyloss.fitting.geometry import deviations
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.threshold import NORMAL_MEDIAN
 from anyloss.losses import Loss, resolve
 from anyloss.model import Model
 from anyloss.rows import Block, Rows
@@ -57,7 +58,14 @@ class Case:
 
     @cached_property
     def loss(self) -> Loss:
-        return resolve(self.model.loss)
+        """An automatic threshold runs away with a failed fit, so it is found again for `theta`."""
+        if not self.failed:
+            return resolve(self.model.loss)
+        loss = resolve(self.model.options["loss"])
+        if not (loss.tuning and self.rows):
+            return loss
+        scale = np.median(abs(self.sample.y - self.predictions)) / NORMAL_MEDIAN
+        return loss.with_setting(loss.tuning * scale) if 0 < scale < np.inf else loss
 
     @property
     def has_intercept(self) -> bool:
@@ -72,7 +80,7 @@ class Case:
     def theta(self) -> np.ndarray:
         """The model to show. A failed run may end at infinity, so its best point stands for it."""
         if self.failed:
-            return self.descent.coefficients[best_in_view(self.descent, True)]
+            return self.descent.coefficients[best_in_view(self.descent)]
         return np.append(self.model.coef, [self.model.intercept] * self.has_intercept)
 
     @cached_property
@@ -116,25 +124,40 @@ class Case:
     @cached_property
     def ranking(self) -> list[int]:
         """The columns, from the one that moves the prediction most."""
-        p, sample = self.table.p, self.sample
-        effect = abs(self.theta[:p]) * self.spreads
-        if not effect.any():  # every coefficient is still zero, so go by correlation
-            pull = abs(sample.transposed(sample.y - sample.y.mean())[:p])
-            effect = pull / np.where(self.spreads > 0, self.spreads, np.inf)
-        return np.argsort(-effect, kind="stable").tolist()
+        effect = abs(self.theta[: self.table.p]) * self.spreads
+        return np.lexsort([-self._agreement, -effect]).tolist()
 
     @cached_property
     def leading(self) -> int:
-        """The column to draw if none is named: one with a range of values, before any flag."""
+        """The column to draw if none is named: the one that explains the most, other than a flag.
+
+        Correlated columns can have large effects that cancel, so its agreement with y counts too.
+        """
         if not self.ranking:
             raise InputError("This picture needs a column, and the model has only an intercept.")
-        varied = (j for j in self.ranking[:50] if len(np.unique(values(self.sample, j))) > 2)
-        return next(varied, self.ranking[0])
+        shares = abs(self.theta[: self.table.p]) * self.spreads * self._agreement
+        best = sorted(self.ranking[:50], key=lambda j: -shares[j])
+        return next((j for j in best if len(np.unique(values(self.sample, j))) > 2), best[0])
+
+    @cached_property
+    def _agreement(self) -> np.ndarray:
+        """In proportion to the size of each column's correlation with y."""
+        sample = self.sample
+        pull = abs(sample.transposed(sample.y - sample.y.mean())[: self.table.p])
+        return pull / np.where(self.spreads > 0, self.spreads, np.inf)
 
     def cost(self, theta: np.ndarray) -> float:
         """The objective, over all the rows."""
         with np.errstate(all="ignore"):
             return mean_loss(self.table, self.loss, theta) + self.penalty.value(theta)
+
+    def after_a_flat_line(self) -> "Case":
+        """With a line that uses no column put before the descent, as iteration -1."""
+        flat = np.zeros(len(self.theta))
+        flat[self.table.p :] = np.median(self.sample.y)
+        first: Any = -1, self.cost(flat), np.nan, 0, flat
+        pairs = zip(first, astuple(self.descent), strict=True)
+        return replace(self, history=History(*(np.insert(rest, 0, row, 0) for row, rest in pairs)))
 
     def profile(self, column: Column | None = None) -> Profile:
         """Other columns are held at their means, and the rows are moved to match."""
@@ -187,17 +210,18 @@ def values(block: Block, j: int) -> np.ndarray:
 
 def in_view(history: History, failed: bool) -> int:
     """How many of the first points a picture should frame: a failed run leaves any frame."""
-    objective = history.objective
+    if not failed or len(history) == 1:
+        return len(history)
     with np.errstate(all="ignore"):
-        tame = abs(history.coefficients).max(axis=1, initial=0) < 1e100
-        if failed and len(objective) > 1:
-            change = abs(objective - objective[0])
-            tame &= change <= max(_RUNAWAY * abs(objective[0]), min(change[1], 1e200))
+        change = abs(history.objective - history.objective[0])
+        tame = change <= max(_RUNAWAY * abs(history.objective[0]), min(change[1], 1e200))
+        tame &= abs(history.coefficients).max(axis=1, initial=0) < 1e100
     return max(int(np.append(tame, False).argmin()), 1)
 
 
-def best_in_view(history: History, failed: bool) -> int:
-    objective = history.objective[: in_view(history, failed)]
+def best_in_view(history: History) -> int:
+    """The row of the history that stands for a failed run."""
+    objective = history.objective[: in_view(history, True)]
     return int(np.where(np.isfinite(objective), objective, np.inf).argmin())
 
 

@@ -72,7 +72,7 @@ def of_function(result: "Minimum", count: int, chosen: Sequence[Column] = ()) ->
     """Over `count` variables: those chosen, and then those that moved furthest."""
     failed = result.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
     framed, path = in_view(result.history, failed), result.path
-    anchor = path[best_in_view(result.history, failed)] if failed else result.x
+    anchor = path[best_in_view(result.history)] if failed else result.x
     moved = np.argsort(-np.ptp(path[:framed], axis=0), kind="stable").tolist()
     axes = _axes(count, chosen, result.names, sorted(moved[:count]) + moved[count:], "variable")
 
@@ -144,7 +144,7 @@ class _Plane:
             self.curve.value(self.residual - part @ self.rows.X.T) @ self.share
             for part in np.split(moves, range(_CHUNK, len(moves), _CHUNK))
         ]
-        charge = abs(points) @ self.penalty.l1 + points**2 @ self.penalty.l2
+        charge = abs(points) @ self.penalty.l1 + (self.penalty.l2 * points * points).sum(axis=1)
         return np.concatenate(loss) + charge + moves @ self.tilt + self.offset
 
     def bowl(self) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +154,8 @@ class _Plane:
         scale = np.linalg.norm(X * root[:, None], axis=0)
         scale[scale == 0] = 1
         inverse = np.linalg.pinv(X * root[:, None] / scale, 1e-12) / scale[:, None]
-        spread = np.sqrt(self.share @ (y - self.share @ y) ** 2) or abs(y[0]) or 1.0
+        varying = y - y[0]
+        spread = np.sqrt(self.share @ (varying - self.share @ varying) ** 2) or abs(y[0]) or 1.0
         step = 0 if self.case.model.converged else inverse @ (root * self.residual)
         return self.origin + step, spread * np.linalg.norm(inverse, axis=1)
 

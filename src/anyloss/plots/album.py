@@ -40,7 +40,8 @@ class Album:
             return "lines" if self.candidates else "fit"
         if any(case.failed for case in cases) or is_race(cases):
             return "convergence"
-        if len(cases[0].model.encoding.inputs) == 1:
+        encoding = cases[0].model.encoding
+        if len(encoding.names) == 1 or (len(encoding.inputs) == 1 and not encoding.categories):
             return "fit"
         return "predictions" if len(cases) == 1 else "coefficients"
 

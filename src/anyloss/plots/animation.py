@@ -103,9 +103,15 @@ class Film(FuncAnimation):
             self.figure.set_canvas(shown)
             for artist in moving:
                 artist.set_animated(False)
-        palette = images[-1].quantize(255, Image.Quantize.MAXCOVERAGE)
-        first, *rest = (im.quantize(palette=palette, dither=Image.Dither.NONE) for im in images)
+        first, *rest = _in_one_palette(images)
         delays = [self._delay] * len(rest) + [_PAUSE]
-        first.save(
-            file, "GIF", save_all=True, append_images=rest, duration=delays, loop=0, optimize=False
-        )
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=delays, loop=0)
+
+
+def _in_one_palette(images: list[Image.Image]) -> list[Image.Image]:
+    """What stands still then neither flickers nor is stored twice."""
+    palette = images[-1].quantize(255)
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))
+    colours[colours.min(axis=1) >= 248] = 255  # or the paper turns grey
+    palette.putpalette(colours.ravel().tolist())
+    return [image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images]

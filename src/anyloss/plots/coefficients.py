@@ -46,12 +46,11 @@ def coefficients(
         if bounds is not None:
             ax.hlines(places, *(bounds[order].T * unit[order]), color=colour, lw=2)
         notes.append(note)
-    label = "coefficient"
-    if scaled:
-        label = f"effect on {style.shown(first.model.target, 24)} of one standard deviation"
+    names = [style.shown(first.names[j], 26) for j in order]
+    ax.set_yticks(range(len(order)), names, **style.LITERAL)
+    label = "coefficient" + " × standard deviation" * scaled
     style.finish(ax, "Coefficients", label, notes=dict.fromkeys(notes))
-    names = [style.shown(first.names[j], 28) for j in order]
-    ax.set_yticks(range(len(order)), names, color=style.INK, **style.LITERAL)
+    ax.tick_params("y", labelcolor=style.INK)
     ax.set_ylim(max(len(order), 1) - 0.5, -0.5)
     if len(cases) > 1:
         style.legend(ax, handles, cases)

@@ -38,6 +38,8 @@ def convergence(models: Any, ax: Axes | None = None) -> Axes:
     note = "An automatic threshold moves as it is found, and the objective with it."
     notes = [note] * any(map(_has_moving_threshold, given.values()))
     style.finish(ax, "The objective by iteration", "iteration", "objective", notes)
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     labels = [label + " (failed)" * failed for label, (_, failed) in runs.items()]
     style.legend(ax, handles, labels)
     return ax
@@ -93,5 +95,4 @@ def _scale(ax: Axes, runs: list[tuple[History, bool]]) -> None:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
         ax.set_xlim(-0.2, max(lengths) * 1.2)
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         style.frame(ax, [0, max(lengths)], margin=0.03)

@@ -36,7 +36,7 @@ def draw_curve(ax: Axes, land: Landscape, title: str, note: str = "") -> None:
     ax.plot(x, heights, color=style.BLUE, lw=2, zorder=3)
     visited = land.height(terrain.visible_steps(land)[: land.framed])
     style.frame(ax, x, margin=0)
-    style.frame(ax, y=np.append(_without_poles(heights), visited), margin=0.08)
+    style.frame(ax, y=terrain.height_range(heights, visited), margin=0.08)
     terrain.draw_walls(ax, land)
     if np.isnan(heights).all():
         style.nothing_to_show(ax, "It is undefined here.")
@@ -67,12 +67,3 @@ def _apart(x: np.ndarray, distance: float) -> list[int]:
         if len(chosen) < _MAX_TANGENTS and (abs(x[chosen] - value) > distance).all():
             chosen.append(at)
     return chosen
-
-
-def _without_poles(heights: np.ndarray) -> np.ndarray:
-    """One spike would flatten the rest of the curve."""
-    finite = heights[np.isfinite(heights)]
-    if not finite.size:
-        return finite
-    low, high = np.quantile(finite, [0.1, 0.9])
-    return finite.clip(low - 2 * (high - low), high + 2 * (high - low)) if high > low else finite

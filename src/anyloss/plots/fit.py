@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from anyloss.evaluation.case import Case, Column, Profile
 from anyloss.plots import style
@@ -22,17 +23,18 @@ def fit(
 ) -> Axes:
     """The rows and the fitted line, with each residual as a segment.
 
-    `column` is the one along the bottom: by default that which moves the prediction most. Given a
+    `column` is the one along the bottom: by default that which explains the most. Given a
     list or dict of models, it draws the line of each.
     """
     cases = cases_of(model, X, y, sample_weight, loss_data)
     first = foremost(cases.values())
     profile = first.profile(column)
     ax = style.axes(ax)
-    draw_rows(ax, first, profile, f"{first.model.target} against {profile.name}", caveats(first))
+    heights = profile.predictions(np.array([case.theta for case in cases.values()]))
+    title = f"{first.model.target} against {profile.name}"
+    draw_rows(ax, first, profile, title, caveats(first), heights)
     handles = []
-    for index, case in enumerate(cases.values()):
-        line = style.tamed_lines(ax, profile.at, profile.predictions(case.theta))
+    for index, line in enumerate(style.tamed_lines(ax, profile.at, heights)):
         handles += ax.plot(*line.T, lw=2.2, zorder=3, **style.series(index))
     labels = [label + " (failed)" * case.failed for label, case in cases.items()]
     if len(cases) == 1:
@@ -47,12 +49,17 @@ def fit(
 
 
 def draw_rows(
-    ax: Axes, case: Case, profile: Profile, title: str, notes: list[str], *heights: np.ndarray
+    ax: Axes, case: Case, profile: Profile, title: str, notes: list[str], heights: np.ndarray
 ) -> None:
-    """The rows, in a frame that also holds the model's line and any other `heights`."""
+    """The rows, in a frame that also holds the lines' `heights`, short of crushing the rows."""
     style.scatter(ax, profile.x, profile.y)
-    style.frame(ax, profile.x, np.concatenate([profile.y, profile.fitted, *heights], axis=None))
+    near = abs(heights) < 4 * (np.ptp(profile.y) + abs(profile.y).max())
+    style.frame(ax, profile.x, np.concatenate([profile.y, profile.fitted, heights[near]]))
     if set(np.unique(profile.x)) <= {0, 1}:
         ax.set_xticks([0, 1])
+    meaning = case.model.encoding.meanings.get(profile.name)
+    if meaning and meaning.kind == "date":
+        locator = AutoDateLocator(minticks=3, maxticks=6)
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     held = "The other columns are held at their means." * profile.others_held
     style.finish(ax, title, profile.name, case.model.target, [held, *notes])

@@ -52,10 +52,8 @@ def draw_stage(ax: Axes, case: Case, profile: Profile, title: str) -> None:
     """The rows, in a frame that holds the lines of the descent until they run away."""
     history = case.descent
     framed = history.coefficients[spaced(in_view(history, case.failed), _MAX_LINES)]
-    room = 4 * (np.ptp(profile.y) + abs(profile.y).max())
-    heights = profile.predictions(framed)
     notes = ["The fit failed." * case.failed, *caveats(case)[case.failed :]]
-    draw_rows(ax, case, profile, title, notes, heights[abs(heights) < room])
+    draw_rows(ax, case, profile, title, notes, profile.predictions(framed))
 
 
 def _iterations(case: Case, profile: Profile, ax: Axes | None) -> Axes:
@@ -67,6 +65,7 @@ def _iterations(case: Case, profile: Profile, ax: Axes | None) -> Axes:
     ax = style.axes(ax)
     draw_stage(ax, case, profile, "The line at each iteration")
     shades = np.log1p(np.arange(len(drawn))) / np.log(max(len(drawn), 2))
+    shades[-1] = 1
     colours = colormaps["viridis"](0.88 * (1 - shades))
     handles = []
     for at, colour in zip(drawn, colours, strict=True):

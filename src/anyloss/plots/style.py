@@ -8,7 +8,14 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import (
+    FixedLocator,
+    Formatter,
+    FuncFormatter,
+    MaxNLocator,
+    NullFormatter,
+    ScalarFormatter,
+)
 
 from anyloss.formatting import printable
 
@@ -88,6 +95,8 @@ def tamed_lines(ax: Axes, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def finish(ax: Axes, title: str = "", x: str = "", y: str = "", notes: Iterable[str] = ()) -> Axes:
     """Label the picture. `notes` go under the title."""
     width = ax.get_position().width * ax.figure.figure.get_figwidth()
+    if isinstance(ax.yaxis.get_major_locator(), FixedLocator):  # names down the side take room
+        width -= 0.075 * max((len(name.get_text()) for name in ax.get_yticklabels()), default=0)
     lines = textwrap.wrap(" ".join(filter(None, notes)), max(int(width * 15), 20))
     if title:
         heading = textwrap.fill(shown(title, 110), max(int(width * 10.5), 20))
@@ -104,7 +113,7 @@ def finish(ax: Axes, title: str = "", x: str = "", y: str = "", notes: Iterable[
     ax.tick_params(which="both", color=DOTS, labelcolor=MUTED, labelsize=9)
     ax.grid(color=FAINT, lw=0.7)
     ax.set_axisbelow(True)
-    plain_ticks(ax.xaxis, int(np.clip(1.2 * width, 3, 7)))
+    plain_ticks(ax.xaxis, int(np.clip(1.2 * width, 2, 7)))
     plain_ticks(ax.yaxis, 6)
     return ax
 
@@ -116,7 +125,7 @@ def plain_ticks(axis: Any, most: int) -> None:
     elif type(axis.get_major_formatter()) is ScalarFormatter:
         axis.set_major_formatter(_Whole())
         if isinstance(locator := axis.get_major_locator(), MaxNLocator):
-            locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=3)
+            locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=min(most, 3))
 
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[str], loc: Any = "best") -> None:
@@ -158,8 +167,8 @@ def number(value: float, digits: int = 4) -> str:
 def digits_apart(values: Any) -> int:
     """Enough digits to tell each of some ascending values from the next."""
     with np.errstate(all="ignore"):
-        ratio = abs(np.asarray(values)).max() / np.median(np.diff(values)) if len(values) > 1 else 1
-    return int(np.clip(2 + np.log10(np.nan_to_num(abs(ratio), nan=1)), 3, 15))
+        ratio = np.median(np.abs(values)) / np.median(np.diff(values)) if len(values) > 1 else 1
+    return int(np.clip(2.5 + np.log10(max(np.nan_to_num(abs(ratio)), 1)), 3, 15))
 
 
 class _Whole(Formatter):

@@ -84,7 +84,7 @@ def caveats(case: Case) -> list[str]:
     """What a reader must know of a picture of the rows."""
     notes = []
     if case.failed:
-        best = case.descent.iteration[best_in_view(case.descent, True)]
+        best = case.descent.iteration[best_in_view(case.descent)]
         notes.append(f"The fit failed; this is its best iteration, {best:,}.")
     if case.rows is not None and len(case.sample) < case.rows.n:
         notes.append(f"A sample of {len(case.sample):,} of the {case.rows.n:,} rows.")

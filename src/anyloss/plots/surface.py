@@ -29,13 +29,15 @@ def surface(
     solid = _three_dimensional(style.axes(ax))
     x, y, heights = land.grid()
     steps = terrain.visible_steps(land)[: land.framed]
+    visited = land.height(steps)
+    heights = heights.clip(*terrain.height_range(heights, visited))
     if np.isfinite(heights).any():
         look = {"cmap": _SHADES, "alpha": 0.85, "lw": 0.3, "edgecolor": "#0072B266"}
         solid.plot_surface(x, y, heights, rcount=26, ccount=26, rasterized=True, **look)
-    terrain.draw_steps(solid, land, np.column_stack([steps, land.height(steps)]))
+    terrain.draw_steps(solid, land, np.column_stack([steps, visited]))
     title = f"The surface of {'the ' * (land.label == 'cost')}{land.label}"
     across, back = (style.shown(name, 32) for name in land.names)
-    style.finish(solid, title, across, back, terrain.notes(land))
+    style.finish(solid, title, across, back, terrain.notes(land, flat=False))
     solid.set_zlabel(style.shown(land.label), color=style.INK, **style.LITERAL)
     for axis in solid.xaxis, solid.yaxis, solid.zaxis:
         style.plain_ticks(axis, 4)

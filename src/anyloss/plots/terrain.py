@@ -28,12 +28,12 @@ def draw_steps(
     start, and a legend, which `also` joins."""
     look: dict[str, Any] = {"color": style.ORANGE, "lw": 1.2, "ms": 3.5, "zorder": 5}
     marks = []
+    if whole and (len(points) > 1 or land.failed):
+        marks += ax.plot(*points[:1].T, marker="o", ms=7, mfc="white", label="start", **_MARK)
     if len(points) > 1:
-        if whole:
-            marks += ax.plot(*points[:1].T, marker="o", ms=7, mfc="white", label="start", **_MARK)
         clear = _clear(visible_steps(land)[: len(points)] / (land.high - land.low))
         marks += ax.plot(*points.T, marker="o", markevery=clear, label="steps", **look)
-    if land.framed == len(land.path) and not land.failed:
+    if not land.failed:
         marks += ax.plot(*points[-1:].T, marker="*", ms=13, mfc="#F0E442", label="end", **_MARK)
     if whole and marks:
         style.legend(ax, [*marks, *also], [str(mark.get_label()) for mark in [*marks, *also]])
@@ -51,8 +51,23 @@ def draw_walls(ax: Axes, land: Landscape) -> None:
                 span(start, stop, zorder=2.5, **look)
 
 
-def notes(land: Landscape) -> list[str]:
+def height_range(heights: np.ndarray, visited: np.ndarray) -> np.ndarray:
+    """The lowest and highest to show: all that the path visits, but not a pole or a cliff, which
+    would flatten everything else."""
+    finite = heights[np.isfinite(heights)]
+    if finite.size:
+        low, high = np.quantile(finite, [0.25, 0.75])
+        room = 8 * (high - low) or np.inf
+        finite = finite.clip(low - room, high + room)
+    shown = np.append(finite, visited[np.isfinite(visited)])
+    return np.array([shown.min(), shown.max()] if shown.size else [0.0, 1.0])
+
+
+def notes(land: Landscape, flat: bool = True) -> list[str]:
+    walls = np.reshape(land.walls, (-1, 2))
+    hatched = len(walls) and ((walls[:, 0] > land.low) | (walls[:, 1] < land.high)).any()
     return [
+        "Hatching is out of bounds." * bool(hatched and flat),
         "The run failed, and its steps leave the picture." * (land.framed < len(land.path)),
         f"The rest are held at their {'best' if land.failed else 'final'} values." * land.held,
         f"Estimated from a sample of {land.sampled:,} rows." if land.sampled else "",

@@ -20,7 +20,7 @@ from anyloss.report.page import MAX_ROWS, Page, Table, Term
 from anyloss.report.player import Player
 
 _MAX_TERMS = 24
-_MAX_READINGS = 6
+_MAX_READINGS = 5
 _MAX_RUNS = 14
 _SYMBOLS = (
     "In the formulas y is the actual value, p the prediction and r the residual, y less p. "
@@ -33,7 +33,7 @@ _HOW_TO_READ = {
     "cost": "The tangent is the slope that a step goes by. At the minimum it is level.",
     "contours": "A long, narrow valley is what makes plain gradient descent zigzag.",
     "surface": "Height is what is being minimised, and a descent looks for the lowest point.",
-    "convergence": "A good run falls and then levels off. One that rises has too high a rate.",
+    "convergence": "A good run falls and levels off. One that keeps rising has too high a rate.",
     "predictions": "The closer the rows lie to the diagonal, the better the predictions.",
     "residuals": "Hope for a level band. A bend means a missing term, and a fan uneven noise.",
     "coefficients": "Far from zero, a column matters. A bar that crosses zero may be chance.",
@@ -56,18 +56,14 @@ def of_fit(
     else:
         kinds = ["fit", *["lines"] * bool(album.candidates), "predictions", "residuals"]
         kinds += [*["coefficients"] * (p > 1), *["penalty_path"] * bool(model.path)]
-        kinds += ["losses", "cost", "convergence"]
-    watched = sorted(case.ranking[: _MAX_READINGS - 1]) + [p] * case.has_intercept
-    readings = [("cost", history, history.objective)]
-    readings += [(case.names[j], history, history.coefficients[:, j]) for j in watched]
-    caption = "Each line is one point on the cost. As the point descends, the line settles."
+        kinds += ["losses", "cost", *["convergence"] * (len(history) > 1)]
     return Page(
         "fit",
         f"A linear model of {model.target}",
         {"Loss": f"{case.loss:.6g}", "Rows": f"{case.table.n:,}", **_settings(case)},
         message,
         "bad" if case.failed else "good" if model.converged else "warning",
-        Player.of(stages(case, album.columns), readings, caption),
+        _fit_player(case, album.columns),
         _pictures(album, kinds),
         _summary_tables(album.summary, case, tested) if album.summary else [],
         [] if case.failed else _equation(case),
@@ -82,10 +78,8 @@ def of_comparison(album: Album, comparison: Comparison, notices: Sequence[str]) 
     readings = [(label, case.descent, case.descent.objective) for label, case in runs.items()]
     caption = "The numbers are each run's own objective. A run that has ended stays where it was."
     kinds = ["fit", "coefficients", *["losses"] * (not is_race(list(cases.values())))]
-    unfinished = sum(not case.model.converged for case in cases.values())
-    outcome = (
-        f"{unfinished} of the fits did not converge." if unfinished else "Every fit converged."
-    )
+    converged = sum(case.model.converged for case in cases.values())
+    outcome = f"{converged} of the {len(cases)} fits converged."
     if comparison.best:
         outcome = f"The lowest cross-validated cost is that of {comparison.best.label}. {outcome}"
     titles = {"Own loss": "On rows held out", "Outcome": "Descents"}
@@ -103,7 +97,7 @@ def of_comparison(album: Album, comparison: Comparison, notices: Sequence[str]) 
         f"{len(cases)} models of {comparison.target}",
         {"Rows": f"{foremost(cases.values()).table.n:,}", "Columns": f"{len(comparison.names):,}"},
         outcome,
-        "warning" if unfinished else "good",
+        "good" if converged == len(cases) else "warning",
         Player.of(views, readings, caption),
         _pictures(album, kinds),
         tables,
@@ -132,6 +126,19 @@ def of_minimum(album: Album, result: Minimum) -> Page:
         [Table("Where it went", [["", "Start", "End", "Slope at the end"], *cells])],
         [Term("", label), Term(f"= {result.function.text}")],
     )
+
+
+def _fit_player(case: Case, columns: Sequence[str]) -> Player:
+    p = len(case.model.coef)
+    watched = sorted(case.ranking[: _MAX_READINGS - 1]) + [p] * case.has_intercept
+    caption = "Each line is one point on the cost. As the point descends, the line settles."
+    if case.descent.coefficients[0, :p].any() and "start" not in case.model.options:
+        case = case.after_a_flat_line()
+        caption += " This fit began from a good estimate, so a flat line comes first, for contrast."
+    history = case.descent
+    readings = [("cost", history, history.objective)]
+    readings += [(case.names[j], history, history.coefficients[:, j]) for j in watched]
+    return Player.of(stages(case, columns), readings, caption)
 
 
 def _pictures(album: Album, kinds: Sequence[str]) -> list[svg.Picture]:
