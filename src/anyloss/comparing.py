@@ -61,10 +61,11 @@ def compare(
     comparison = contest.run(table.rows, table.target, partial(Settings, **options), splitter)
     for notice in table.notices + comparison.notices:
         warnings.warn(notice, Notice, stacklevel=2)
-    return comparison
+    return comparison.with_models(table.model)
 
 
 def _alternatives(value: Any) -> list[Any] | None:
     if value is None:
         return None
-    return list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else [value]
+    several = isinstance(value, list | tuple) or (hasattr(value, "ndim") and value.ndim)
+    return list(value) if several else [value]

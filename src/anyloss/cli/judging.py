@@ -30,7 +30,11 @@ class Judgement:
     held_out: int
 
     def as_json(self) -> dict[str, Any]:
+        from anyloss.evaluation.measures import why_undefined
+
         found: dict[str, Any] = {"metrics": self.metrics}
+        if reasons := why_undefined(self.metrics):
+            found["undefined"] = reasons
         if self.tested:
             found["holdout"] = {"rows": self.held_out, "metrics": self.tested}
         if (summary := self.summary) is not None:
@@ -91,8 +95,7 @@ class JudgingOptions:
         splitter, held_out = Splitter.by_column(rows, ORDER), None
         if self.holdout is not None:
             rows, held_out = splitter.holdout(rows, self.holdout, settings.seed)
-            return rows, held_out, splitter.nested(rows, settings)
-        return rows, None, splitter.settings(rows, settings)
+        return rows, held_out, splitter.settings(rows, settings)
 
     def judge(self, rows: "Rows", held_out: "Rows | None", fit: "Fit") -> Judgement:
         from anyloss.evaluation import measure
@@ -102,7 +105,7 @@ class JudgingOptions:
         return Judgement(
             measure(rows, fit) if summary is None else summary.metrics,
             summary,
-            held_out and measure(held_out, fit, adjusted=False),
+            measure(held_out, fit, adjusted=False) if held_out else None,
             held_out.n if held_out else 0,
         )
 

@@ -141,7 +141,9 @@ class Comparison(Displayed):
             "Removed is the share of its own loss, and Under the share of rows under-predicted."
         )
         if self.score:
-            said.append(f"The cost is the mean of {resolve(self.score):.8g}, for every contender.")
+            said.append(
+                f"The cost is the mean loss under {resolve(self.score):.8g}, for all alike."
+            )
         else:
             said.append("Each has its own loss, so there is no ranking. Name a score to get one.")
         for each in self.contenders:

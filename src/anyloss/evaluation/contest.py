@@ -84,7 +84,7 @@ class Contest:
             folds, score = splitter.folds(rows, first), self._common_score(rows, first)
         judge = _Judge(rows, splitter, folds, score, fitter)
         contenders = [judge.contender(label, each) for label, each in entries.items()]
-        scored = score and str(score)
+        scored = str(score) if score else None
         in_order = splitter.order is not None
         return Comparison(_ranked(contenders), rows.names, target, scored, len(folds), in_order)
 
@@ -128,11 +128,10 @@ class _Judge:
             parts.append((fold.testing(rows), fit))
 
         def as_often_as_tested(block: Block) -> Block:
-            return block.with_weights(
-                block.weighted(sum(1.0 * f.test(block.places) for f in folds))
-            )
+            times = np.sum([fold.test(block.places) for fold in folds], axis=0, dtype=float)
+            return block.with_weights(block.weighted(times))
 
-        tested = rows.view(as_often_as_tested).keeping(lambda numbers: numbers >= 0)
+        tested = rows.view(as_often_as_tested).keeping(lambda numbers: numbers >= 0)  # recounts
         cost = None
         if score := self.score:
             means = [

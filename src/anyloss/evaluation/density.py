@@ -19,17 +19,19 @@ from anyloss.rows import Block, Rows
 
 _SAMPLE = 2**17
 _WIDTHS = np.geomspace(1, 1000, 121)
-_POOLED_ROWS = 5  # the whole table's density counts as this many of a row's own neighbours
+_POOLED_ROWS = 4  # with this many like it in the window, a row trusts them and the table alike
 
 
 class NoDensity(Exception):
-    """The residuals are tied at a kink, so no window can find their density."""
+    """No window can find the residuals' density. The message says why."""
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
     """A row's noise is about `spread` times its columns, within a factor of 4 of `scale`. The
-    window reaches `width` of that to each side, and in effect holds a `share` of the rows."""
+    window reaches `width` of that to each side, and in effect holds a `share` of the rows, of which
+    an `excess` is there by the fit's doing. Their mean curvature is `level` times the typical.
+    `balance` is twice the share of the rows on the emptier side of the fit."""
 
     loss: Loss
     theta: np.ndarray
@@ -39,6 +41,7 @@ class Window:
     share: float = 1.0
     level: float = 0.0
     excess: float = 0.0
+    balance: float = 1.0
 
     def located(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The residuals, and the size of each row's noise."""
@@ -56,7 +59,7 @@ class Window:
         r, noise = self.located(block)
         own = _averaged(self.loss, block, r, self.width * noise)
         pooled = self.level * _typical(self.loss, block, noise)
-        trust = self.share / (self.share + _POOLED_ROWS * leverage) if self.level else 1.0
+        trust = 1 / (1 + (_POOLED_ROWS * leverage / self.share) ** 2) if self.level else 1.0
         return (1 - self.excess) * (pooled + trust * (own - pooled))
 
 
@@ -84,24 +87,32 @@ def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -
     if on_kink.all() or (tied > 0.05 and on_kink.sum() > 10 * count):
         raise NoDensity(f"{tied:.0%} of the rows lie exactly on the fit")
 
+    slope = curve.value_and_slope(r)[1]
+    under, over = (look.total(side & ~on_kink) / total for side in (slope > 0, slope < 0))
+    if not (under and over):
+        raise NoDensity("the loss has no slope on one side of the fit")
+
     # The fit draws one row for each parameter to the kink, and those say nothing of the density.
     drawn = count / rows.weight
-    under = look.total(curve.value_and_slope(r)[1] > 0) / total
-    wanted = min(_hall_sheather(under, rows.weight) + 2 * drawn, 0.8)
+    wanted = min(_share_to_use(min(under, over), rows.weight) + 2 * drawn, 0.8)
     shares = {}
     for width in usual / 4 * _WIDTHS:
-        shares[width] = _effective_share(look, averaged(width))
+        shares[width] = _effective_share(look, averaged(width) * noise)
         if shares[width] >= wanted:
             break
-    width = next(
-        w for w, share in shares.items() if share >= min(wanted, max(shares.values()) / 1.5)
-    )
-    if not shares[width]:
+    else:  # rows of very unequal cost never share the curvature that evenly
+        width = next(w for w, share in shares.items() if share >= max(shares.values()) / 2)
+    if not (share := shares[width]):
         raise NoDensity("no row lies near a bend of the loss")
     typical = look.total(_typical(loss, look, noise))
-    level = look.total(averaged(width)) / typical if typical > 0 else 0.0
-    excess = min(drawn / shares[width], 0.5)
-    return replace(window, width=width, share=shares[width], level=level, excess=excess)
+    return replace(
+        window,
+        width=width,
+        share=share,
+        level=look.total(averaged(width)) / typical if typical > 0 else 0.0,
+        excess=min(drawn / share, 0.5),
+        balance=2 * min(under, over),
+    )
 
 
 def _with_noise(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -> Window:
@@ -137,7 +148,7 @@ def _typical(loss: Loss, block: Block, noise: np.ndarray) -> np.ndarray:
 
 
 def _on_kink(loss: Loss, block: Block, r: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    blur = 1e-7 * noise + 64 * EPSILON * abs(block.y)
+    blur = 1e-5 * noise + 64 * EPSILON * abs(block.y)
     found = np.zeros(len(block), bool)
     for kink in loss.kinks(block.y, block.data):
         found |= (abs(r - kink.at) <= blur) & (kink.size > 0)
@@ -153,8 +164,13 @@ def _effective_share(block: Block, curvature: np.ndarray) -> float:
     return share if math.isfinite(share) else 0.0
 
 
-def _hall_sheather(q: float, n: float) -> float:
-    """The share of the rows from which to find the density at a quantile, for a 95% interval."""
+def _share_to_use(q: float, n: float) -> float:
+    """The share of the rows from which to find the density at the quantile q.
+
+    It is 0.8 of Hall and Sheather's for a 95% interval, which is too wide for heavy tails. Past
+    1,000 rows it narrows more slowly, to steady the estimate where its bias is already slight.
+    """
     normal = NormalDist()
-    z = normal.inv_cdf(min(max(q, 0.005), 0.995))
-    return 2 * (1.5 * (1.96 * normal.pdf(z)) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
+    z = normal.inv_cdf(max(q, 0.005))
+    narrowing = n ** (-1 / 3) * max(n / 1000, 1) ** (1 / 3 - 1 / 5)
+    return 1.6 * (1.5 * (1.96 * normal.pdf(z)) ** 2 / (2 * z * z + 1)) ** (1 / 3) * narrowing

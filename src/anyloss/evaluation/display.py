@@ -9,6 +9,7 @@ from anyloss.evaluation.measures import METRICS, why_undefined
 from anyloss.formatting import aligned, number, printable
 
 _WIDTH = 100
+_MAX_LINES = 500
 
 
 class Part(NamedTuple):
@@ -18,9 +19,14 @@ class Part(NamedTuple):
     sentences: Sequence[str] = ()
     headed: bool = True
 
+    @property
+    def said(self) -> list[str]:
+        more = len(self.cells) - _MAX_LINES
+        return [f"{more:,} more lines are not shown."] * (more > 0) + list(self.sentences)
+
     def __str__(self) -> str:
-        table = aligned(self.cells, left=1 if self.headed else len(self.cells[0]))
-        return "\n\n".join(filter(None, [table, paragraphs(self.sentences)]))
+        table = aligned(self.cells[:_MAX_LINES], left=1 if self.headed else len(self.cells[0]))
+        return "\n\n".join(filter(None, [table, paragraphs(self.said)]))
 
     def html(self) -> str:
         def line(cells: Sequence[str], tag: str) -> str:
@@ -29,8 +35,8 @@ class Part(NamedTuple):
             return f'<tr><th style="text-align: left">{first}</th>{others}</tr>'
 
         head = f"<thead>{line(self.cells[0], 'th')}</thead>" * self.headed
-        body = "".join(line(cells, "td") for cells in self.cells[self.headed :])
-        said = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.sentences)
+        body = "".join(line(cells, "td") for cells in self.cells[self.headed : _MAX_LINES])
+        said = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.said)
         return f"<table>{head}<tbody>{body}</tbody></table>{said}"
 
 

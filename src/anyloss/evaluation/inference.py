@@ -1,11 +1,12 @@
 """Standard errors: classical for squared loss, and the sandwich estimate for any loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from anyloss.evaluation.density import NoDensity, window_for
+from anyloss.evaluation.threshold import feedback
 from anyloss.fitting.basis import Basis
 from anyloss.fitting.curvature import Dense
 from anyloss.fitting.geometry import MAX_FACTORED, survey
@@ -32,7 +33,7 @@ class Errors:
 
     stderr: np.ndarray
     freedom: float
-    support: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    support: np.ndarray
     groups: int = 0
 
 
@@ -58,9 +59,8 @@ class Design:
         found = survey(rows, intercept, Penalty.ridge(np.zeros(count)), whole=True, factored=True)
         assert found.moments is not None
         if found.notices:
-            said = found.notices[0].rpartition(" aliased: ")[0]
-            cause = f"{said} aliased" if said else found.notices[0].rpartition(", and so")[0]
-            raise Withheld(f"c{cause[1:]}, so the rows do not settle every coefficient")
+            said = " ".join(found.notices).removesuffix(".")
+            raise Withheld(f"aliased columns leave some coefficients unsettled. {said}")
         working, basis, gram = found.rows, found.basis, found.moments.gram
         if found.is_small and basis.axes is None and not rows.is_sparse:
             # Orthogonal columns keep the digits that X'X loses.
@@ -73,16 +73,14 @@ class Design:
     def to_user(self) -> np.ndarray:
         return np.column_stack([self.basis.to_user(axis) for axis in np.eye(len(self.inverse))])
 
-    def weighted_gram(self, entries: PerRow) -> np.ndarray:
-        return self.rows.sum(lambda b: (b.gram(b.weighted(entries(b))),), tall=True)[0]
-
 
 def classical(design: Design, model: np.ndarray) -> Errors:
     """For least squares with noise of one size."""
     rows, theta = design.rows, design.basis.from_user(model)
     freedom = rows.weight - len(theta)
     (mse,) = rows.mean(lambda block: (block.total(block.residual(theta) ** 2),))
-    return Errors(_deviations(design.to_user, design.inverse) * np.sqrt(mse / freedom), freedom)
+    stderr = _deviations(design.to_user, design.inverse) * np.sqrt(mse / freedom)
+    return Errors(stderr, freedom, np.full(len(stderr), np.inf))
 
 
 def sandwich(design: Design, model: np.ndarray, loss: Loss, groups: PerRow | None) -> Errors:
@@ -107,20 +105,21 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss, groups: PerRow | Non
             return window.curvature(block, _leverage(block, inverse) / n)
         return loss.on(block.y, block.data).curvature(block.residual(theta))
 
-    to_user = design.to_user
-    influence = to_user @ _inverted(design.weighted_gram(curvature))
+    (hessian,) = rows.sum(lambda block: (block.gram(block.weighted(curvature(block))),), tall=True)
+    to_user, threshold = design.to_user, feedback(rows, loss, theta)
+    influence = to_user @ threshold.influence(_inverted(hessian))
     if groups is None:
         count = 0
-        variance = design.weighted_gram(lambda block: slope(block) ** 2) * n / freedom
+        variance = _products(rows, slope, threshold.side) * n / freedom
     else:
-        sums = _group_sums(rows, slope, groups)
+        sums = _group_sums(rows, slope, threshold.side, groups)
         if (count := len(sums)) < 2:
             raise Withheld("the rows are all in one group")
         variance = sums.T @ sums * count / (count - 1) * (n - 1) / freedom
         freedom = count - 1
-    if window:  # the density is an estimate too
-        freedom = min(freedom, max(window.share * n - len(theta), 1.0))
-    support = _support(rows, to_user @ inverse)
+    if window:  # a density found from m rows is as uncertain as a deviation found from m / 2
+        freedom = min(freedom, max((window.share * n - len(theta)) / 2, 1.0))
+    support = _support(rows, to_user @ inverse) * (window.balance if window else 1.0)
     return Errors(_deviations(influence, variance), freedom, support, count)
 
 
@@ -159,23 +158,37 @@ def _support(rows: Rows, influence: np.ndarray) -> np.ndarray:
     return second / fourth * second
 
 
-def _group_sums(rows: Rows, slope: PerRow, groups: PerRow) -> np.ndarray:
-    """The sum of slope * x over each group, a row each."""
+def _products(rows: Rows, slope: PerRow, side: PerRow) -> np.ndarray:
+    """The sum of s s' over the rows, where s is slope * x and then the side."""
+
+    def terms(block: Block) -> tuple[np.ndarray, np.ndarray, float]:
+        slopes, sides = slope(block), side(block)
+        cross = block.transposed(block.weighted(slopes * sides))
+        return block.gram(block.weighted(slopes**2)), cross, block.total(sides**2)
+
+    gram, cross, corner = rows.sum(terms, tall=True)
+    return np.block([[gram, cross[:, None]], [cross, corner]])
+
+
+def _group_sums(rows: Rows, slope: PerRow, side: PerRow, groups: PerRow) -> np.ndarray:
+    """The sums of slope * x and then of the side, with a row for each group."""
     from scipy.sparse import csr_array
 
-    def summed(labels: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, csr_array]:
+    def adder(labels: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, csr_array]:
         names, codes = np.unique(labels, return_inverse=True)
-        shape = len(names), len(labels)
-        return names, csr_array((factors, (codes, np.arange(len(labels)))), shape)
+        cells = factors, (codes, np.arange(len(labels)))
+        return names, csr_array(cells, (len(names), len(labels)))
 
     def terms(block: Block) -> tuple[list[np.ndarray], list[np.ndarray]]:
         block = block.where(np.ones(len(block), bool))
-        names, adder = summed(groups(block), block.weighted(slope(block)))
-        sums = (adder @ block.X).toarray() if block.is_sparse else adder @ block.X
-        return [names], [np.column_stack([sums, adder.sum(axis=1)]) if block.intercept else sums]
+        slopes = slope(block)
+        names, by_group = adder(groups(block), block.weighted(np.ones(len(block))))
+        sums = (by_group * slopes) @ block.X
+        rest = [by_group @ v for v in [slopes] * block.intercept + [side(block)]]
+        return [names], [np.column_stack([sums.toarray() if block.is_sparse else sums, *rest])]
 
     names, sums = map(np.concatenate, rows.sum(terms))
-    return summed(names, np.ones(len(names)))[1] @ sums
+    return adder(names, np.ones(len(names)))[1] @ sums
 
 
 def _no_freedom(rows: Rows, count: int) -> str:

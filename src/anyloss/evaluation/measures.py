@@ -92,7 +92,7 @@ def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
     lost = {key for key, value in metrics.items() if math.isnan(value)}
     reasons = {
         "loss": "the loss has no value for some prediction",
-        "score": "a constant prediction leaves no loss to remove, or no constant is best",
+        "score": "the loss is not least at p = y, or the best constant leaves none to remove",
         "r2": "y is constant",
         "adjusted_r2": "the rows, counted by weight, leave no degrees of freedom",
         "uncentred_r2": "y is all zero",
@@ -128,5 +128,7 @@ def best_constant(rows: Rows, loss: Loss) -> tuple[float, float]:
 
 def _share_removed(cost: float, flat: float, perfect: float) -> float:
     if flat < 0 or cost < 0:  # a loss that goes below zero is measured from a perfect prediction
+        if cost < perfect - 1e-12 * abs(perfect):
+            return math.nan
         flat, cost = flat - perfect, cost - perfect
     return 1 - cost / flat if flat > 0 else math.nan

@@ -15,7 +15,7 @@ from anyloss.errors import InputError
 from anyloss.spill import Spill
 from anyloss.tables.batches import Batch
 from anyloss.tables.bookkeeping import drop_totals
-from anyloss.tables.choosing import Choice, Roles
+from anyloss.tables.choosing import GROUPS, Choice, Roles
 from anyloss.tables.columns import Column, Labels, Meaning, listed, loose, missing
 from anyloss.tables.conversion import read_columns, undefined_cells
 from anyloss.tables.encoding import Encoding
@@ -168,6 +168,11 @@ def _piece(batch: Batch, columns: dict[str, Column], encoding: Encoding, choice:
         )
     data = {typed: numbers(name) for typed, name in choice.data.items()}
     data |= {key: _as_numbers(columns[name]) for key, name in choice.keys.items()}
+    if GROUPS in data and data[GROUPS].dtype == float and abs(data[GROUPS]).max() >= 2**53:
+        raise InputError(
+            f'Column "{choice.keys[GROUPS]}" has numbers too long to tell groups apart by. Put a '
+            "letter before each, to have them read as text."
+        )
     return Piece(X, numbers(choice.target), weights, data)
 
 
