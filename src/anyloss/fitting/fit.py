@@ -9,9 +9,9 @@ import numpy as np
 
 from anyloss.descent import History, Iterate, Outcome, Run, Stop, Watch, descend
 from anyloss.errors import FitError
+from anyloss.fitting import starting
 from anyloss.fitting.folds import folds
 from anyloss.fitting.geometry import deviations
-from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.solver import Solver
@@ -135,8 +135,7 @@ def _polished(iterates: Iterator[Iterate], tol: float, problem: Problem) -> Iter
     try:
         for iterate in iterates:
             if not begun and start is not None and not np.allclose(iterate.x, start, 1e-9, 0):
-                value = mean_loss(rows.with_model(problem.intercept), loss, start)
-                yield Iterate(start, value + penalty.value(start), math.nan)
+                yield starting.iterate(rows.with_model(problem.intercept), loss, penalty, start)
             begun = True
             held = [*held, iterate] if iterate.gap <= tol else []
             if not held:

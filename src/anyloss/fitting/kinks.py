@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anyloss.descent import Iterate, Outcome, Stop
-from anyloss.fitting import near_rows
+from anyloss.fitting import near_rows, starting
 from anyloss.fitting.medians import median, quantile
 from anyloss.fitting.near_rows import Holding
 from anyloss.fitting.newton import NO_MINIMUM, Newton
@@ -39,6 +39,8 @@ class Kinked:
         rows, m = self.geometry.rows, len(self.newton.theta)
         # A rounded fit is off by about sqrt(m/n) of the residuals' spread.
         wanted = max(60 * m, 1.5 * math.sqrt(rows.n * m), 500)
+        if 4 * wanted < rows.n and self.geometry.is_small:
+            yield starting.iterate(rows, self.loss, penalty, self.newton.theta)
         while 4 * wanted < rows.n:
             share = wanted / rows.n
             self._narrow(penalty, share)

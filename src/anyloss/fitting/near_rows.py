@@ -22,6 +22,8 @@ from anyloss.rows.block import joined
 if TYPE_CHECKING:
     from anyloss.losses import Loss
 
+_BALANCED = 1e-9
+
 
 @dataclass(frozen=True)
 class Holding:
@@ -141,13 +143,16 @@ def solve(
         if not len(problem.size):
             return Step(theta, np.inf, 0.0, np.zeros(len(near)))
         solution = interior.minimum(problem, gradient + tilt, hessian, reach, charged)
-        step, duals, balanced, precision = solution
+        step, duals, imbalance, precision = solution
+        balanced = imbalance <= _BALANCED
         target = theta + step
         breach = geometry.size(target - penalty.feasible(target))
         if not penalty.is_bounded or (balanced and breach <= 1e-9 * typical + least):
             break
         wall *= 100
 
+    if not np.isfinite(step.sum()):
+        return Step(theta, np.inf, 0.0, np.zeros(len(near)))
     touching = abs(target[coordinates] - corners) * scale[coordinates] <= 1e-11 * typical
     target[coordinates[touching]] = corners[touching]
     target = penalty.feasible(target)

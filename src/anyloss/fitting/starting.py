@@ -1,10 +1,20 @@
 """Where a descent begins."""
 
+import math
+
 import numpy as np
 
+from anyloss.descent import Iterate
 from anyloss.fitting.geometry import Geometry
-from anyloss.fitting.objective import Objective, Point
+from anyloss.fitting.objective import Objective, Point, mean_loss
 from anyloss.fitting.penalty import Penalty
+from anyloss.losses import Loss
+from anyloss.rows import Rows
+
+
+def iterate(rows: Rows, loss: Loss, penalty: Penalty, theta: np.ndarray) -> Iterate:
+    """A point for the history, where a method has not measured the true objective itself."""
+    return Iterate(theta, mean_loss(rows, loss, theta) + penalty.value(theta), math.nan)
 
 
 def constant(geometry: Geometry) -> np.ndarray:

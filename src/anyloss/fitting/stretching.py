@@ -14,7 +14,7 @@ import numpy as np
 from anyloss.descent import Iterate
 from anyloss.fitting import starting
 from anyloss.fitting.newton import Newton
-from anyloss.fitting.objective import Curve, Curves, Objective, mean_loss
+from anyloss.fitting.objective import Curve, Curves, Objective
 from anyloss.fitting.penalty import Penalty
 from anyloss.rows import Rows
 
@@ -73,8 +73,7 @@ class Stretch:
             *_, _ = newton.steps(objective, min(share, 1) ** 2 / 100, point)
             if self._share(self.value) * rows.n < curved_rows * _FACTOR:
                 return
-            value = mean_loss(rows, self.loss, newton.theta) + penalty.value(newton.theta)
-            yield Iterate(newton.theta, value, math.nan)
+            yield starting.iterate(rows, self.loss, penalty, newton.theta)
             self._needed = self._least_easy()
             self.value = max(min(self.value / _FACTOR, self._needed), 1.0)
         yield from newton.steps(objective, tol, point)

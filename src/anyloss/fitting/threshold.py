@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from anyloss.descent import Iterate
+from anyloss.fitting import starting
 from anyloss.fitting.medians import median_residual
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.newton import Newton
@@ -36,6 +37,8 @@ class Threshold:
     def steps(self, rows: Rows, penalty: Penalty, tol: float) -> Iterator[Iterate]:
         newton = self.newton
         tried = self.value or self._implied(rows)
+        if newton.geometry.is_small:
+            yield starting.iterate(rows, self._given.with_setting(tried), penalty, newton.theta)
         low, high, change = 0.0, math.inf, 0.1
         before = None
         for count in range(_MAX_ROUNDS):

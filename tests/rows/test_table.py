@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from anyloss.fitting.medians import median_residual
+from anyloss.rows import from_arrays
+
+
+@pytest.mark.parametrize("store", [np.ascontiguousarray, np.asfortranarray, sparse.csc_matrix])
+@pytest.mark.parametrize("n", [9, 70_000])
+def test_sums_over_blocks_are_the_whole_tables_products(store, n):
+    rng = np.random.default_rng(0)
+    X, y, shift, theta = rng.normal(size=(n, 4)), rng.normal(size=n), np.arange(4.0), np.ones(5)
+    A = np.c_[X - shift, np.ones(n)]
+    rows = from_arrays(store(X), y).with_model(True, shift)
+    gram, diagonal, pull = rows.sum(
+        lambda b: (b.gram(b.y), b.gram_diagonal(b.y), b.transposed(b.residual(theta)))
+    )
+    assert gram == pytest.approx(A.T @ (A * y[:, None]))
+    assert diagonal == pytest.approx(y @ A**2)
+    assert pull == pytest.approx(A.T @ (y - A @ theta))
+
+
+def test_a_sample_is_spread_over_the_table_and_follows_no_period():
+    numbers = from_arrays(np.zeros((240_000, 2)), np.zeros(240_000)).sample(10_000).places
+    assert (numbers // 24).tolist() == list(range(10_000))
+    assert np.bincount(numbers % 24).min() > 300
+
+
+@given(st.sampled_from([1, 2, 7, 100, 70_000]), st.integers(0, 99), st.booleans(), st.booleans())
+def test_the_weighted_median_is_that_of_the_repeated_rows(n, seed, weighted, ties):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(-4, 5, n) if ties else rng.normal(size=n)
+    weights = np.r_[1, rng.integers(0, 4, n - 1)] if weighted else None
+    rows = from_arrays(np.zeros((n, 1)), y, weights)
+    misleading = rows.gather(lambda block: block.where(abs(block.y) >= abs(y[0])))
+    expected = np.median(abs(y.repeat(weights if weighted else 1)))
+    assert median_residual(rows, np.zeros(1), misleading) == expected
