@@ -6,10 +6,30 @@ import numpy as np
 import sympy as sp
 
 from anyloss.errors import InputError
-from anyloss.formula.operations import Clip, Equal, Expm1, Expr, Joined, Log1p, Where
+from anyloss.formula import operations as op
+from anyloss.formula.operations import Clip, Equal, Expr, Joined
 from anyloss.formula.printing import as_function, as_source, as_text
+from anyloss.formula.syntax import excerpt
 
 MAX_PIECES = 64
+
+_INVERSES = {
+    sp.exp: sp.log,
+    sp.log: sp.exp,
+    sp.sinh: sp.asinh,
+    sp.asinh: sp.sinh,
+    sp.asin: sp.sin,
+    sp.acos: sp.cos,
+    sp.atan: sp.tan,
+    sp.cosh: lambda v: sp.log(v + (v**2 - 1) ** 0.5),
+    sp.tanh: lambda v: sp.log((1 + v) / (1 - v)) / 2,
+    op.Log1p: op.Expm1,
+    op.Expm1: op.Log1p,
+    op.Sigmoid: lambda v: sp.log(v / (1 - v)),
+    op.Softplus: lambda v: sp.log(op.Expm1(v)),
+    op.Sqrt1pm1: lambda v: v * (v + 2),
+    op.LogCosh: lambda v: v + op.Log1p((-op.Expm1(-2 * v)) ** 0.5),
+}
 
 
 def derivative(expression: Expr, variable: Expr) -> Expr:
@@ -38,7 +58,9 @@ def breakpoints(expression: Expr, variable: Expr) -> list[Expr]:
     """
     switches = {s for part in expression.atoms(Joined) for s in part.switches() if s.has(variable)}
     smooth = {piece for switch in switches for piece in _pieces(switch, variable)}
+    smooth = {piece for piece in smooth if not piece.has(*op.UNREAL)}
     found = {root for piece in smooth if piece.has(variable) for root in _roots(piece, variable)}
+    found = {root for root in found if not root.has(*op.UNREAL)}
     if len(found) > MAX_PIECES:
         raise _too_many_pieces()
     return sorted(found, key=sp.default_sort_key)
@@ -70,22 +92,55 @@ def _roots(expression: Expr, variable: Expr) -> list[Expr]:
             return [-c / b] if b != 0 else []
         spread = sp.sqrt(b**2 - 2 * curvature * c)
         if not spread.has(sp.Abs, sp.sign):
-            roots = [(side * spread - b) / curvature for side in (-1, 1)]
-            return [root for root in roots if not root.has(sp.I)]
+            return [(side * spread - b) / curvature for side in (-1, 1)]
     if expression.free_symbols == {variable}:
         return _scanned_roots(expression, variable)
-    plain = expression.replace(Log1p, lambda u: sp.log(1 + u))
-    plain = plain.replace(Expm1, lambda u: sp.exp(u) - 1)
-    try:
-        roots = sp.solve(plain, variable, check=False, simplify=False, rational=False)
-    except NotImplementedError:
-        roots = []
-    if not roots or any(root.has(sp.LambertW, Where) for root in roots):
-        raise InputError(
-            f"Cannot work out where {as_text(expression)} is zero, so the loss's kinks cannot be "
-            "found. Compare r or p with a threshold instead."
+    # SymPy's solver is not used: on many a short formula it never returns.
+    if expression.count(variable) == 1:
+        return _undone(expression, sp.S.Zero, variable)
+    factors = [f for f in sp.Mul.make_args(expression.as_numer_denom()[0]) if f.has(variable)]
+    if factors != [expression]:
+        return [root for factor in factors for root in _roots(factor, variable)]
+    radicals = [p for p in expression.atoms(sp.Pow) if p.exp == sp.S.Half and p.has(variable)]
+    if len(radicals) == 1:
+        root = sp.Dummy(real=True)
+        line = expression.xreplace({radicals[0]: root})
+        a, b = line.xreplace({root: sp.S.Zero}), line.diff(root)
+        if not b.has(root):  # a + b * sqrt(u) is zero only where a^2 = b^2 * u
+            return _roots(a**2 - b**2 * radicals[0].base, variable)
+    raise _unsolved(expression)
+
+
+def _undone(expression: Expr, value: Expr, variable: Expr) -> list[Expr]:
+    """Where an expression that holds the variable once may equal `value`. A place too many does
+    no harm, since kinks are measured."""
+    if expression == variable:
+        return [value]
+    inner = next(argument for argument in expression.args if argument.has(variable))
+    if expression.is_Add or expression.is_Mul:
+        rest = expression.as_independent(variable, as_Add=expression.is_Add)[0]
+        values = [value - rest if expression.is_Add else value / rest]
+    elif expression.is_Pow and inner is expression.base:
+        values = (
+            [sign * op.Abs(value) ** (1 / expression.exp) for sign in (-1, 1)]
+            if value != 0
+            else [value]
         )
-    return [root for root in roots if not root.has(sp.I)]
+    elif expression.is_Pow:
+        values = [sp.log(value) / sp.log(expression.base)]
+    elif type(expression) in _INVERSES:
+        values = [_INVERSES[type(expression)](value)]
+        values += [-values[0]] * isinstance(expression, sp.cosh | op.LogCosh)
+    else:
+        raise _unsolved(expression - value)
+    return [root for each in values for root in _undone(inner, each, variable)]
+
+
+def _unsolved(expression: Expr) -> InputError:
+    return InputError(
+        f"Cannot work out where {excerpt(as_text(expression))} is zero, so the loss's kinks cannot "
+        "be found. Compare r or p with a threshold instead."
+    )
 
 
 def _scanned_roots(expression: Expr, variable: Expr) -> list[Expr]:

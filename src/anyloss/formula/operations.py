@@ -15,6 +15,7 @@ import sympy as sp
 from anyloss.errors import InputError
 
 MAX_EXPONENT = 1000
+UNREAL = (sp.zoo, sp.nan, sp.oo, -sp.oo, sp.I, sp.AccumBounds)
 
 Expr = Any  # SymPy carries no type annotations
 
@@ -40,6 +41,12 @@ class Condition(Joined):
     """One where a comparison holds, and zero elsewhere."""
 
     sign: str
+
+    @classmethod
+    def eval(cls, a: Expr, b: Expr) -> Expr:
+        if all(side.is_Number and side.is_finite for side in (a, b)):
+            return sp.Integer(bool(sp.Rel(a - b, 0, cls.sign)))
+        return None
 
     def _eval_derivative(self, symbol: Expr) -> Expr:
         return sp.S.Zero
@@ -158,7 +165,7 @@ def number(value: float) -> Expr:
 
 
 def power(base: Expr, exponent: Expr) -> Expr:
-    if exponent.is_number and abs(exponent) > MAX_EXPONENT:
+    if exponent.is_Number and not abs(float(exponent)) <= MAX_EXPONENT:
         raise InputError(f"An exponent in the formula is too large; the limit is {MAX_EXPONENT}.")
     if base == sp.Float(math.e):
         return sp.exp(exponent)
@@ -193,7 +200,7 @@ def add(*terms: Expr) -> Expr:
 
 def truth(u: Expr) -> Expr:
     """An expression as a condition: it holds where it is not zero."""
-    return u if isinstance(u, Condition) else Above(Abs(u), 0)
+    return u if isinstance(u, Condition) else Above(abs(u) if u.is_Number else Abs(u), 0)
 
 
 def both(a: Expr, b: Expr) -> Expr:

@@ -93,6 +93,7 @@ def as_function(
     source: str, functions: Mapping[str, Callable[..., Any]] = ARRAY_FUNCTIONS
 ) -> Callable[..., tuple[Any, ...]]:
     """The function that `as_source` printed, calling the given implementations."""
-    namespace: dict[str, Any] = {**functions, "pi": np.pi}
+    namespace: dict[str, Any] = {**functions, "pi": np.pi, "inf": np.inf, "oo": np.inf}
+    namespace |= dict.fromkeys(["nan", "zoo", "I"], np.nan)  # a derivative may hold these
     exec(source, namespace)
     return namespace["formula"]

@@ -1,7 +1,7 @@
 """A formula's text -> a SymPy expression."""
 
 import ast
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,9 @@ from anyloss.errors import InputError
 from anyloss.formula import operations as op
 from anyloss.formula.functions import CONSTANTS, NUMPY, function_named
 from anyloss.formula.operations import Expr
-from anyloss.formula.syntax import excerpt, is_sum, parse, terms_of
+from anyloss.formula.syntax import MAX_DEPTH, excerpt, is_sum, parse, terms_of
+
+MAX_WORK = 50_000
 
 _COMPARISONS = {
     ast.Gt: "greater",
@@ -34,6 +36,18 @@ def read(text: str, variables: tuple[str, ...] = (), suggestions: tuple[str, ...
     """
 
     def convert(node: ast.expr) -> Expr:
+        expression = build(node)
+        try:
+            depth, _, work = _bulk(expression)
+        except RecursionError:
+            depth = work = MAX_WORK
+        if depth > 2 * MAX_DEPTH or work > MAX_WORK:
+            raise InputError(
+                f"The formula {excerpt(text)} is past the limit of what can be differentiated."
+            )
+        return expression
+
+    def build(node: ast.expr) -> Expr:
         if is_sum(node):
             return op.add(*(sign * convert(term) for sign, term in terms_of(node)))
         match node:
@@ -86,6 +100,15 @@ def read(text: str, variables: tuple[str, ...] = (), suggestions: tuple[str, ...
     return real(convert(parse(text)), excerpt(text))
 
 
+@lru_cache(maxsize=4096)
+def _bulk(expression: Expr) -> tuple[int, int, int]:
+    """Depth, size, and about the size of the second derivative, in which a product of k factors
+    appears k^2 times."""
+    depths, sizes, works = zip((0, 1, 0), *map(_bulk, expression.args), strict=True)
+    factors = sum(not part.is_Atom for part in expression.args) if expression.is_Mul else 1
+    return max(depths) + 1, sum(sizes), sum(works) + max(factors, 1) ** 2 * sum(sizes)
+
+
 def call(name: str, arguments: list[Expr]) -> Expr:
     """Apply a function. Constants are worked out in floating point, which bounds the work."""
     if all(argument.is_Number for argument in arguments):
@@ -96,7 +119,7 @@ def call(name: str, arguments: list[Expr]) -> Expr:
 
 def real(expression: Expr, description: str) -> Expr:
     """The expression, unless it holds something that floating point cannot."""
-    if expression.has(sp.zoo, sp.nan, sp.oo, -sp.oo, sp.I):
+    if expression.has(*op.UNREAL):
         raise InputError(f"The formula {description} divides by zero or is not a real number.")
     for constant in expression.atoms(sp.Number):
         op.number(float(constant))

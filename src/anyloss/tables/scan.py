@@ -46,15 +46,14 @@ class Scan:
         self.wanted: list[str] = []
         self.separator: str | None = None
         self._numeric: dict[str, str] = {}  # the decimal mark of columns that are surely numbers
-        self._plain: set[str] = set()
+        self._plain: set[str] = set()  # those that the reader may parse itself
+        self._keeps_text = written is not None
         self._usual: dict[tuple[str, str], str | None] = {}  # the whole file's conventions
         for batch in self._rows(expected, choose, keep_empty=written is not None):
             if written is not None:
                 written.append(batch.frame, batch.size)
             batch = replace(batch, frame=self._parsed(batch.frame[self.wanted]))
             self.batches.append(batch, batch.size)
-            if written is not None:
-                self._plain.clear()
         if not len(self.batches):
             raise InputError(f"{_shown(source.files()[0])}: The file has no rows of data.")
 
@@ -140,7 +139,7 @@ class Scan:
             if part.width:
                 read = cells.read_numbers(part, decimal)
                 frame = frame.with_columns(values for values, stray in read if stray is None)
-                if decimal == ".":
+                if decimal == "." and not self._keeps_text:
                     gaps = part.cast(pl.Float64, strict=False).null_count().row(0)
                     same = zip(part, gaps, strict=True)
                     self._plain.update(c.name for c, count in same if c.null_count() == count)

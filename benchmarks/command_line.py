@@ -1,0 +1,86 @@
+"""The command line against a script, as whole processes."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import polars as pl
+from harness import Table, duration, process_seconds, ratio
+from tables import realistic
+
+ANYLOSS = [sys.executable, "-m", "anyloss"]
+ROOT = Path(__file__).resolve().parents[1]
+SCRIPT = """
+import sys
+import pandas as pd
+from sklearn.linear_model import LinearRegression
+
+X = pd.read_csv(sys.argv[1]).dropna()
+y = X.pop(sys.argv[2])
+if len(X.select_dtypes("number").columns) < X.shape[1]:
+    X = pd.get_dummies(X, drop_first=True)
+model = LinearRegression().fit(X, y)
+print(dict(zip(X.columns, model.coef_)), model.intercept_)
+print(((y - model.predict(X)) ** 2).mean())
+"""
+
+
+def housing(folder):
+    """California's housing table if it is at hand, and otherwise a generated one."""
+    reference = Path(os.environ.get("ANYLOSS_REFERENCE", ROOT.parent / "shared" / "reference"))
+    if (real := reference / "housing" / "housing.csv").exists():
+        return "California housing, 20,640 rows", real, "median_house_value"
+    subprocess.run([sys.executable, ROOT / "examples" / "houses.py", folder / "h.csv"], check=True)
+    return "Generated houses", folder / "h.csv", "price"
+
+
+def long_table(folder):
+    X, y = realistic(1_000_000, 20)
+    frame = pl.DataFrame(X, [f"x{j}" for j in range(20)]).with_columns(y=y)
+    frame.select(pl.all().round_sig_figs(7)).write_csv(folder / "long.csv")
+    return "CSV of 1,000,000 x 20", folder / "long.csv", "y"
+
+
+def output(command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def run():
+    fits = Table(
+        "From a file to a printed fit",
+        "Squared loss, whole processes, best of five. The script is `pandas.read_csv` and "
+        "scikit-learn's `LinearRegression`. In brackets: the mean squared error reached.",
+        *("table", "anyloss fit", "script", "times faster"),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for make in housing, long_table:
+            name, path, target = make(Path(folder))
+            own = [*ANYLOSS, "fit", path, "--target", target]
+            peer = [sys.executable, "-c", SCRIPT, path, target]
+            errors = (
+                json.loads(output([*own, "--json"]))["metrics"]["mse"],
+                output(peer).split()[-1],
+            )
+            times = process_seconds(own), process_seconds(peer)
+            cells = (f"{duration(t)} ({float(e):.10g})" for t, e in zip(times, errors, strict=True))
+            fits.add(name, *cells, ratio(times[1], times[0]))
+
+    start = Table(
+        "Starting up",
+        'Whole processes, against `python -c "import numpy"`.',
+        *("command", "time", "importing NumPy", "times as long"),
+    )
+    numpy = process_seconds([sys.executable, "-c", "import numpy"], 20)
+    for words in ["--help"], ["fit", "--help"]:
+        own = process_seconds([*ANYLOSS, *words], 20)
+        start.add(
+            f"`anyloss {' '.join(words)}`", duration(own), duration(numpy), f"{own / numpy:.2g}"
+        )
+    return [fits, start]
+
+
+if __name__ == "__main__":
+    run()
