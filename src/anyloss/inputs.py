@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.formula.functions import CONSTANTS
-from anyloss.formula.syntax import names_in, parse
 from anyloss.model import Model
 from anyloss.rows import Rows, from_arrays
 from anyloss.rows.arrays import unmasked
@@ -38,8 +36,8 @@ class Inputs:
     notices: list[str]
 
     def model(self, fit: "Fit", options: dict[str, Any]) -> Model:
-        model = Model.from_fit(fit, self.rows, self.encoding, self.target, options)
-        return model.of_table(self.width, self.given)
+        table = self.width, self.given
+        return Model.from_fit(fit, self.rows, self.encoding, self.target, options, table)
 
 
 def to_fit(
@@ -108,7 +106,8 @@ def matrix_for(model: Model, X: Any) -> Any:
         return apply_encoding(encoding, X)
     if X.shape[1] != model.width:
         raise InputError(
-            f"X has {X.shape[1]} features, but Regressor is expecting {model.width} features as input."
+            f"X has {X.shape[1]} features, but Regressor is expecting {model.width} features "
+            "as input."
         )
     if _is_numeric(X) and encoding.is_plain and len(encoding.inputs) == model.width:
         return X
@@ -139,18 +138,12 @@ def _columns(loss_data: Any, loss: "Loss") -> dict[str, Any]:
     if loss_data is None:
         loss.require(())
         return {}
-    if isinstance(loss_data, Mapping):
-        available = list(loss_data)
-    elif (available := _labels(loss_data)) is None:
+    available = list(loss_data) if isinstance(loss_data, Mapping) else _labels(loss_data)
+    if available is None:
         if len(loss.columns) != 1:
             raise InputError("loss_data must be a data frame, or a dict of columns by name.")
         return {loss.columns[0]: loss_data}
     loss.require([name for name in available if isinstance(name, str)])
-    for name in CONSTANTS.keys() & available:
-        if name in names_in(parse(loss.formula)):
-            raise InputError(
-                f'In a loss "{name}" is the constant. Rename that column of loss_data.'
-            )
     column = loss_data.select if is_query(loss_data) else loss_data.__getitem__
     return {name: column(name) for name in loss.columns}
 

@@ -122,6 +122,12 @@ class Loss:
                 known = [*available, "r", "y", "p", *NAMED]
                 hint = did_you_mean(name, known) or " Pass it as a column of loss_data."
                 raise InputError(f'Unknown name "{name}" in the loss.{hint}')
+        for name in CONSTANTS.keys() & available:
+            if name in names_in(parse(self.formula)):
+                raise InputError(
+                    f'In a loss "{name}" is the constant, not the column. Rename the column, or '
+                    "write the constant as a number."
+                )
 
 
 LossLike = str | Loss | Callable[..., Any]
@@ -131,7 +137,7 @@ def resolve(loss: LossLike) -> Loss:
     """The loss that a name, a formula, or a function of (r) or of (y, p) stands for.
 
     >>> print(resolve("Quantile(0.9)"), "and", resolve(lambda y, p: np.abs(y - p) / y))
-    quantile(q=0.9) and abs(p - y)/y
+    quantile(q=0.9) and abs(-p + y)/y
     """
     if isinstance(loss, Loss):
         return loss

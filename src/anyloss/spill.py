@@ -45,10 +45,6 @@ class Spill(Generic[T]):
         self._offsets: list[int] = []
         self._lock = threading.Lock()
 
-    @property
-    def on_disk(self) -> bool:
-        return self._file is not None
-
     def append(self, item: T, size: int) -> None:
         self._items.append(item)
         self._size += size

@@ -76,6 +76,11 @@ def test_a_bad_option_is_refused_by_name(words, cause):
     assert cause in refusal(run(*FIT, *words))
 
 
+def test_a_column_named_like_a_constant_of_the_loss_is_refused():
+    Path("table.csv").write_bytes(TABLE.replace(b"x", b"e"))
+    assert '"e" is the constant' in refusal(run(*FIT, "--loss", "e * r^2"))
+
+
 @pytest.mark.parametrize("option", ["--loss", "--feature"])
 @pytest.mark.parametrize(
     "formula",
@@ -172,3 +177,8 @@ def test_a_closed_pipe_ends_the_command_quietly(words):
     with open(writing, "wb") as pipe:
         status, _, err = run_process(*words, stdout=pipe)
     assert (status, [line for line in err.splitlines() if line[:5] != "Note:"]) == (0, [])
+
+
+def test_a_mistyped_loss_is_refused_without_reading_to_the_end(small_pieces):
+    Path("table.csv").write_bytes(TABLE + TABLE[9:] * 200 + b"ragged\n")
+    assert refusal(run(*FIT, "--loss", "hubr")).startswith('Error: Unknown loss "hubr"')

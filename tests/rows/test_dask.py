@@ -118,6 +118,7 @@ def test_the_vectors_need_not_be_cut_as_x_is(client, vector):
 
 def test_many_sparse_partitions_of_unknown_length_are_added_in_groups(client, monkeypatch):
     monkeypatch.setattr(cluster, "_FAN_IN", 3)
+    monkeypatch.setattr(cluster, "_INLINE_BYTES", 0)
     X, y = oracles.table(1000, 4)
     lazy_X, lazy_y = da.from_array(X, (90, 4)), da.from_array(y, 90)
     kept = lazy_y > 2

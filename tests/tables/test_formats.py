@@ -160,7 +160,7 @@ def test_parquet_keeps_its_types(tmp_path, small_pieces):
         "y": [2.5, 2.5],
     }
     assert (table.used, table.dropped) == (201, 1)
-    assert table.pieces.on_disk
+    assert table.pieces._file is not None
 
 
 @pytest.mark.parametrize("path", ["", "*.csv*"])

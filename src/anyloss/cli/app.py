@@ -94,6 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # as they arrive and again at exit, would be a fifth of a short run.
         gc.set_threshold(500_000)
         atexit.register(gc.freeze)
+        # Idle BLAS threads would spin for a tenth of a second, on cores that are parsing.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from anyloss.cli.judging import JudgingOptions
+from anyloss.cli.loading import PendingLoss
 from anyloss.cli.options import ClusterOptions, ColumnOptions, EstimatorOptions, FileOptions, text
 from anyloss.cli.pictures import FitPictures
 from anyloss.cli.printing import number, print_json, printable, tell, tell_notices
@@ -37,16 +38,16 @@ def fit(
     cluster: ClusterOptions,
 ) -> None:
     """Fit a linear model to a table, under any loss."""
-    from anyloss import losses
     from anyloss.model import Model
 
-    resolved = losses.resolve(loss)
+    pending = PendingLoss(loss, lambda resolved: judging.check(resolved, estimator))
     if save is not None:
         files.check_output(save, "--save")
     pictures.check(files, save)
-    judging.check(resolved, estimator)
     keep = cluster.keeper()
-    table = columns.read(files, resolved.columns, judging.order_by, judging.groups)
+    table = columns.read(files, pending.columns, judging.order_by, judging.groups, pending.poll)
+    resolved = pending.loss
+    resolved.require([*resolved.columns, *table.encoding.inputs])
     tell_notices(table.notices)
     names = table.encoding.names
     settings = estimator.settings(resolved, names)

@@ -107,8 +107,9 @@ class ColumnOptions:
         data: Sequence[str],
         order: str | None = None,
         groups: str | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> "Table":
-        """Read the table. `data` are the columns that the loss uses."""
+        """`data` are the columns that the loss uses, and `meanwhile` is called between batches."""
         from anyloss.cli.progress import progress
         from anyloss.tables.choosing import Roles
         from anyloss.tables.training import read_table
@@ -116,7 +117,12 @@ class ColumnOptions:
         features, ignored = self.feature or (), self.ignore or ()
         roles = Roles(self.target, features, ignored, self.weights, data, order, groups)
         with progress() as show:
-            return read_table(files.source(lambda share: show(f"Reading: {share:.0%}")), roles)
+
+            def watch(share: float) -> None:
+                meanwhile()
+                show(f"Reading: {share:.0%}")
+
+            return read_table(files.source(watch), roles)
 
 
 @dataclass(frozen=True)

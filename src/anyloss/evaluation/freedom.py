@@ -14,6 +14,8 @@ from anyloss.rows import Rows
 
 Linear: TypeAlias = Fit | Model
 
+_NARROW = 50  # columns, up to which X'X costs less than drawing and checking a sample
+
 
 def has_intercept(model: Linear) -> bool:
     if isinstance(model, Fit):
@@ -49,7 +51,7 @@ def parameter_count(rows: Rows, model: Linear) -> int:
     part = rows if len(free) == rows.p else rows.with_columns(free)
     none = Penalty.ridge(np.zeros(part.p + intercept))
     with np.errstate(all="ignore"):
-        found = survey(part, intercept, none, whole=False, factored=False)
+        found = survey(part, intercept, none, whole=part.p <= _NARROW, factored=False)
         if found.filler is not None and found.moments is not None:
             return len(of_tall(found.sample, found.basis, found.moments).values) + intercept
     return found.rows.p + intercept

@@ -103,10 +103,10 @@ def connected(address: str) -> Client:
         ) from None
     try:
         client.wait_for_workers(1, PATIENCE)
+        if all(client.run(lambda: find_spec("anyloss") is not None).values()):
+            return client
+        fault = "A worker of the cluster lacks anyloss. Install it on every worker."
     except TimeoutError:
-        raise InputError(
-            f'The cluster has no workers. Start one with "dask worker {address}".'
-        ) from None
-    if not all(client.run(lambda: find_spec("anyloss") is not None).values()):
-        raise InputError("A worker of the cluster lacks anyloss. Install it on every worker.")
-    return client
+        fault = f'The cluster has no workers. Start one with "dask worker {address}".'
+    client.close()
+    raise InputError(fault)

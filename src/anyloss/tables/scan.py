@@ -49,11 +49,13 @@ class Scan:
         self._plain: set[str] = set()  # those that the reader may parse itself
         self._keeps_text = written is not None
         self._usual: dict[tuple[str, str], str | None] = {}  # the whole file's conventions
-        for batch in self._rows(expected, choose, keep_empty=written is not None):
+        for batch, share in self._rows(expected, choose, keep_empty=written is not None):
             if written is not None:
                 written.append(batch.frame, batch.size)
             batch = replace(batch, frame=self._parsed(batch.frame[self.wanted]))
             self.batches.append(batch, batch.size)
+            if source.watch:
+                source.watch(share)
         if not len(self.batches):
             raise InputError(f"{_shown(source.files()[0])}: The file has no rows of data.")
 
@@ -94,7 +96,8 @@ class Scan:
 
     def _rows(
         self, expected: Collection[str], choose: Callable[[Layout], list[str]], keep_empty: bool
-    ) -> Iterator[Batch]:
+    ) -> Iterator[tuple[Batch, float]]:
+        """Each batch, with the share of the input that has then been read."""
         files = self.source.files()
         for done, file in enumerate(files):
             try:
@@ -109,9 +112,8 @@ class Scan:
                     for batch in _without_empty_rows(part.batches(self._plain), keep_empty):
                         self.last_row = batch.frame.row(-1)
                         frame = pl.DataFrame({new: batch.frame[old] for old, new in names.items()})
-                        yield Batch(frame, batch.numbers, file if len(files) > 1 else "")
-                        if self.source.watch:
-                            self.source.watch((done + share_read()) / len(files))
+                        share = (done + share_read()) / len(files)
+                        yield Batch(frame, batch.numbers, file if len(files) > 1 else ""), share
             except InputError as error:
                 raise InputError(f"{_shown(file)}: {error}") from None
 
