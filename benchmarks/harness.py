@@ -19,6 +19,8 @@ def seconds(job, budget=2.0, most=200):
             begun = time.perf_counter()
             result = job()
             times.append(time.perf_counter() - begun)
+            if isinstance(result, Timed):
+                break
     time.sleep(0.15)  # BLAS's idle threads spin, and would slow whoever comes next
     return min(times), result
 
@@ -42,9 +44,9 @@ class Entry:
         return f"{duration(self.time)} ({self.gap:.0e})".replace("(0e+00)", "(0)")
 
 
-def race(objective, jobs):
+def race(objective, jobs, floor=0.0):
     """Time each job, and judge what it returns by `objective`. A job may time itself, by
-    returning `Timed`."""
+    returning `Timed`. An objective below `floor` is as good as zero."""
     results = {}
     for name, job in jobs.items():
         taken, result = seconds(job)
@@ -53,7 +55,7 @@ def race(objective, jobs):
         results[name] = taken, objective(result)
     least = min(value for _, value in results.values() if value == value)
     return {
-        name: Entry(name, taken, (value - least) / (abs(least) or 1))
+        name: Entry(name, taken, (value - least) / (max(abs(least), floor) or 1))
         for name, (taken, value) in results.items()
     }
 
@@ -86,7 +88,7 @@ def ratio(peer, own):
 
 
 class Table:
-    """A titled table, printed as its rows arrive. Each benchmark's `run()` returns a list of them."""
+    """A titled table, printed as its rows arrive. A benchmark's `run()` returns a list of them."""
 
     def __init__(self, title, note, *header):
         self.lines = []

@@ -28,6 +28,19 @@ def realistic(n, p, seed=0, noise="heavy"):
     return X, y
 
 
+def word_counts(n, p, seed=0, words=50):
+    """A sparse table like documents by words: a few columns are common and most are rare."""
+    from scipy.sparse import csc_array
+
+    rng = np.random.default_rng(seed)
+    columns = (p ** rng.random(n * words)).astype(np.int32) - 1
+    rows = np.repeat(np.arange(n, dtype=np.int32), words)
+    X = csc_array((np.ones(n * words), (rows, columns)), shape=(n, p))
+    X.data *= np.repeat(np.log(n / (1 + np.diff(X.indptr))) + 0.1, np.diff(X.indptr))  # tf-idf
+    effect = rng.normal(size=p) * (rng.random(p) < 0.05)
+    return X, X @ effect + 10 + 3 * rng.standard_t(3, n)
+
+
 def standardized(X):
     mean, scale = X.mean(axis=0), X.std(axis=0)
     scale[scale == 0] = 1

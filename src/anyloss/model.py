@@ -71,16 +71,24 @@ class Model:
 
     @classmethod
     def from_fit(
-        cls, fit: "Fit", rows: Rows, encoding: Encoding, target: str, options: dict[str, Any]
+        cls,
+        fit: "Fit",
+        rows: Rows,
+        encoding: Encoding,
+        target: str,
+        options: dict[str, Any],
+        table: tuple[int, tuple[str, ...] | None] | None = None,
     ) -> "Model":
+        """`table` is X's `width` and `given`, if it had other columns than the encoding's."""
+        width, given = table or (len(encoding.inputs), encoding.inputs)
         return cls(
             fit.coef,
             fit.intercept,
             str(fit.loss),
             encoding,
             target,
-            width=len(encoding.inputs),
-            given=encoding.inputs,
+            width,
+            given,
             l1=fit.penalty.l1[: rows.p],
             l2=fit.penalty.l2[: rows.p],
             path=fit.path,
@@ -90,9 +98,6 @@ class Model:
             rows=Fingerprint.of(rows),
             options=options,
         )
-
-    def of_table(self, width: int, given: tuple[str, ...] | None) -> "Model":
-        return Model(**vars(self) | {"width": width, "given": given})
 
     def with_coefficients(self, coef: np.ndarray, intercept: float) -> "Model":
         if coef is self.coef and intercept == self.intercept:
@@ -116,7 +121,7 @@ class Model:
                 **{name: getattr(self, name) for name in ("converged", "gap", "n_iter")},
                 **{name: _compact(getattr(self, name)) for name in ("l1", "l2")},
                 "rows": vars(self.rows),
-                "path": _saved_path(self.path),
+                "path": self.path and _saved_path(self.path),
             },
         }
         text = json.dumps(plain(saved), indent=2, allow_nan=False)
@@ -204,16 +209,17 @@ def _compact(values: np.ndarray) -> Any:
     return values if np.any(values != values[:1]) else float(values[:1].sum())
 
 
-def _saved_path(path: Path | None) -> dict[str, Any] | None:
-    if path is None or path.coef.size <= _MAX_PATH_NUMBERS:
-        return path and vars(path)
-    return vars(path) | {"coef": [[]] * len(path.values)}
+def _saved_path(path: Path) -> dict[str, Any]:
+    return vars(path) | ({"coef": path.coef[:, :0]} if path.coef.size > _MAX_PATH_NUMBERS else {})
 
 
 def _read_path(saved: dict[str, Any]) -> Path:
     try:
-        arrays = [np.array(saved[key], float) for key in ("values", "coef", "intercept", "scores")]
-        (length,) = {len(array) for array in arrays}
-        return Path(_entry(saved, "name", str), *arrays, range(length)[saved["best"]])  # type: ignore[call-arg, arg-type]
+        values, coef, intercept, scores = (
+            np.array(saved[key], float) for key in ("values", "coef", "intercept", "scores")
+        )
+        (length,) = {len(values), len(coef), len(intercept), len(scores)}
+        best = range(length)[saved["best"]]
+        return Path(_entry(saved, "name", str), values, coef, intercept, scores, best)
     except (TypeError, ValueError, IndexError, OverflowError):
         raise InputError("Its penalty path does not hold together.") from None

@@ -183,8 +183,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self._fitted().save(path)
 
     def _settings(self) -> Settings:
-        given = {name: getattr(self, name) for name in _SETTINGS}
-        return Settings(**given | {"loss": resolve(self.loss)})
+        return Settings(resolve(self.loss), *(getattr(self, name) for name in _SETTINGS[1:]))
 
     def _model_of(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()
@@ -204,7 +203,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.converged_, self.gap_, self.n_iter_ = model.converged, model.gap, model.n_iter
         self.l1_, self.l2_, self.path_ = model.l1, model.l2, model.path
         self.coef_names_, self.n_features_in_ = model.encoding.names, model.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.given is not None:
             self.feature_names_in_ = np.array(model.given, object)
 
@@ -232,8 +231,8 @@ def load(path: FilePath) -> Regressor:
     model = Model.load(path)
     try:
         resolve(model.loss)
-        regressor = Regressor(**{"loss": model.loss} | model.options)
-    except (TypeError, InputError) as error:
+        regressor = Regressor(model.loss).set_params(**model.options)
+    except (TypeError, ValueError, AttributeError) as error:
         raise InputError(f"The model {path} is damaged. {error}") from None
     regressor._adopt(model)
     return regressor

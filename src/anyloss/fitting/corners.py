@@ -18,38 +18,59 @@ def minimum(
 ) -> np.ndarray:
     """The t that minimises g'(t - theta) + (t - theta)'H(t - theta)/2 + corners(t).
 
-    Between corners the problem is a linear system. Solve it on the coordinates that can move,
-    stop each at the first corner that it meets, and repeat. Corners are hit exactly.
+    Between corners the problem is a linear system. Solve it on the coordinates that can move, pin
+    those that would pass a corner, and repeat. Corners are hit exactly.
     """
     if not penalty.has_corners:
         return theta - curvature.solve(gradient, None, slack)
     if isinstance(curvature, Implicit):
         return _approached(curvature, gradient, theta, penalty, slack)
-    reach = 1 / np.sqrt(np.where(curvature.diagonal > 0, curvature.diagonal, np.inf))
-    solved = False
+    solved, boldness = False, 0.5
     for _ in range(_MAX_FACES):
-        steepest = penalty.steepest(theta, gradient)
-        low, high = penalty.segment(theta, steepest)
-        resting = penalty.at_corner(theta)
-        pull = np.where(resting & (abs(steepest) > 1e-13 * abs(gradient)), abs(steepest) * reach, 0)
-        if solved and not pull.any():
+        steepest, resting = penalty.steepest(theta, gradient), penalty.at_corner(theta)
+        entering = resting & (abs(steepest) > 1e-13 * abs(gradient))
+        count = int(np.count_nonzero(entering))
+        if solved and not count:
             break
         # Correlated columns compete for the same residual, so let the keenest go first.
-        room = max(np.count_nonzero(~resting) // 2, 10)
-        entering = pull > 0
-        if np.count_nonzero(entering) > room:
+        room = int(boldness * max(len(theta) - int(np.count_nonzero(resting)), 20)) + 1
+        if count > room:
+            pull = entering * steepest**2 / (curvature.diagonal + 1e-300)
             entering[np.argpartition(-pull, room)[room:]] = False
-        while True:
-            step = -curvature.solve(steepest, ~resting | entering)
-            backwards = entering & (step * steepest >= 0)
-            if not backwards.any():
-                break
-            if solved and np.array_equal(backwards, entering):
-                return theta  # only rounding draws them
-            entering &= ~backwards
-        theta, change, solved = _projected(curvature, steepest, theta, step, low, high)
-        gradient = gradient + change
+        limits, free = penalty.segment(theta, steepest), ~resting | entering
+        step = -curvature.solve(steepest, free)
+        target = _pinned(curvature, steepest, theta, step, free, *limits)
+        change = curvature.times(target - theta)
+        if np.dot(steepest + change / 2, target - theta) < 0:
+            solved = True
+        elif solved and min(room, count) == 1:
+            break  # only rounding draws them
+        else:
+            while (backwards := free & entering & (step * steepest >= 0)).any():
+                free &= ~backwards
+                step = -curvature.solve(steepest, free)
+            target, change, solved = _projected(curvature, steepest, theta, step, *limits)
+            boldness /= 3 if count else 1
+        theta, gradient = target, gradient + change
     return theta
+
+
+def _pinned(
+    curvature: Curvature,
+    steepest: np.ndarray,
+    theta: np.ndarray,
+    step: np.ndarray,
+    free: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> np.ndarray:
+    """The minimum on a face that lies within the limits. It is usually lower, but need not be."""
+    target = theta + step
+    while (passing := (target < low) | (target > high)).any():
+        free = free & ~passing
+        target = np.where(free, theta, np.clip(target, low, high))
+        target = target - curvature.solve(steepest + curvature.times(target - theta), free)
+    return target
 
 
 def _approached(

@@ -1,6 +1,6 @@
 """The shape of the columns, learned before the descent. It does the work of feature scaling."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +14,12 @@ from anyloss.fitting.moments import Moments
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.rank import Spectrum, of_tall, of_wide
 from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import settled
+from anyloss.rows.arrays import in_memory, settled
 
 MAX_FACTORED = 5000
 MAX_FACTORED_SPARSE = 1000  # beyond this, products through sparse rows are cheaper than a factor
 SMALL = 2**20  # cells; such a table is copied and centred, and its fit is polished to rounding
+_SWEPT_FROM = 2**18  # sparse cells from which coordinate descent repays loading Numba
 _MAX_HELD = 2**25
 MAX_INFLATION = 1e8  # X'X keeps half its digits
 
@@ -53,9 +54,11 @@ class Geometry:
         """A sparse X in column order, unless it is too large to hold."""
         if not self.rows.is_sparse or self.rows.size > _MAX_HELD:
             return None
-        block = self.rows.sample(self.rows.n)
+        block = in_memory(self.rows) or self.rows.sample(self.rows.n)
         X = block.X.tocsc()
-        places = block.places.astype(np.int32)[X.indices]
+        if isinstance(block.numbers, range):
+            return X
+        places = block.numbers.astype(X.indices.dtype)[X.indices]
         return type(X)((X.data, places, X.indptr), (self.rows.span, self.rows.p))
 
     @cached_property
@@ -95,8 +98,11 @@ def deviations(rows: Rows) -> np.ndarray:
 
 def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored: bool) -> Geometry:
     """`whole` asks for the moments of every row, and `factored` for a matrix wherever possible."""
-    limit = MAX_FACTORED_SPARSE if rows.is_sparse and not factored else MAX_FACTORED
-    rotates = not penalty.has_corners and (not penalty.l2.any() or penalty.l2[: rows.p].all())
+    limit = MAX_FACTORED
+    if rows.is_sparse and not factored:
+        sweeps = penalty.l1.any() and rows.size > _SWEPT_FROM and rows.size < rows.n * rows.p / 20
+        limit = 0 if sweeps else MAX_FACTORED_SPARSE
+    rotates = not penalty.has_corners and np.count_nonzero(penalty.l2) in (0, rows.p)
     wide = rows.n < min(rows.p, MAX_FACTORED) and rotates and not rows.is_sparse
     count = sampling.sample_size(rows) if not is_small(rows) and rows.p <= limit else None
     if count is None or whole or wide:
@@ -178,7 +184,7 @@ def _ranked(rows: Rows, found: Geometry, penalty: Penalty) -> Geometry:
     filler = None if penalty.has_corners else spectrum.filler(found.basis.intercept)
     plain = found.plain if filler is None else Dense(found.moments.gram + filler)
     notices = spectrum.notices(rows, found.basis.intercept)
-    return Geometry(**vars(found) | {"plain": plain, "filler": filler, "notices": notices})
+    return replace(found, plain=plain, filler=filler, notices=notices)
 
 
 def _rotated(

@@ -34,7 +34,7 @@ def _band(theta: np.ndarray, low: float, high: float, block: Block) -> tuple[flo
     below = sizes < low
     inside = np.flatnonzero(below ^ (sizes <= high))
     if weights is None:
-        return np.count_nonzero(below), [sizes[inside]], []
+        return int(np.count_nonzero(below)), [sizes[inside]], []
     return np.dot(weights, below), [sizes[inside]], [weights[inside]]
 
 

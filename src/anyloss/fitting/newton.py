@@ -85,6 +85,7 @@ class Newton:
         if not (self.level or stale):
             self._assume(None, objective.level(self.theta))
         gaps: list[float] = []  # since the curvature was last measured
+        full_steps = 0
         for _ in range(_MAX_STEPS):
             if stale:
                 self.measure(objective)
@@ -92,6 +93,8 @@ class Newton:
             if not self.level:  # nothing is curved, so guess from the slopes
                 self.level = math.sqrt(point.spread) / self.geometry.unit or 1.0
             target, slope, decrease, gap = self._aim(objective, point, tol)
+            if gap > tol and full_steps >= 2 and len(gaps) >= 2:
+                gap = _after_step(*gaps[-2:], gap, tol)
             if gap <= tol and self.damping > _LEAST_DAMPING:
                 self.damping = _LEAST_DAMPING  # damping hides what is left along flat directions
                 target, slope, decrease, gap = self._aim(objective, point, tol)
@@ -108,6 +111,7 @@ class Newton:
             self._learn(point, trial, objective.penalty)
             point, self.theta = trial.point, trial.point.theta
             gaps.append(gap)
+            full_steps = full_steps + 1 if trial.length == 1 else 0
             slow = trial.length < 0.2 or _passes_left(gaps, tol) > price + 2
             stale = price <= _CHEAP or (slow and not self._constant)
 
@@ -216,6 +220,13 @@ class Newton:
             if there.is_finite and there.value < point.value - 1e-9 * abs(point.value):
                 return there
         return None
+
+
+def _after_step(older: float, old: float, gap: float, tol: float) -> float:
+    """Where each step has closed nearly all of the gap, and the next will end within `tol` with
+    room to spare: the gap that it will leave. That saves a pass spent only on checking."""
+    rate = 4 * max(gap / old, old / older)
+    return rate * gap if rate < 0.1 and rate * gap <= tol else gap
 
 
 def _passes_left(gaps: list[float], tol: float) -> float:

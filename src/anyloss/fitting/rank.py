@@ -72,7 +72,7 @@ def of_tall(sample: Rows, basis: Basis, moments: Moments) -> Spectrum:
         kept = squares > 1e-12 * squares.max(initial=0)
         return Spectrum(mean, np.where(varies, scale, 1), np.sqrt(squares[kept]), vectors[:, kept])
 
-    def factor(block: Block) -> tuple[list[np.ndarray]]:
+    def factor(block: Block) -> tuple[list]:
         return ([np.linalg.qr(_rooted(block, block.X - mean), mode="r")],)
 
     stacked = np.concatenate(sample.sum(factor, tall=True)[0]) / np.sqrt(sample.weight)

@@ -137,11 +137,10 @@ class Solver:
         start = objective.at(newton.theta)
         yield Iterate(start.theta, start.value, math.nan)
         newton.leap(objective, start, bend)
-        blurred = bend * moments.rounding(newton.theta) > 1e-8 * objective.at(newton.theta).value
         if (
             geometry.is_small
-            or blurred
-            or (geometry.plain.inflation > 1e6 and not penalty.has_corners)
+            or bend * moments.rounding(newton.theta) > 1e-8 * objective.at(newton.theta).value
+            or (not penalty.has_corners and geometry.plain.inflation > 1e6)
         ):
             objective = Objective(geometry.rows, curves, penalty)
         yield from newton.steps(objective, tol)

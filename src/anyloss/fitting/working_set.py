@@ -10,10 +10,11 @@ from anyloss.errors import InputError
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.solver import MAX_GRAM_COLUMNS, Solver
 from anyloss.losses import Loss
-from anyloss.rows import Rows
-from anyloss.rows.arrays import settled
+from anyloss.rows import Block, Rows
+from anyloss.rows.arrays import in_memory, settled
 
 _FIRST_SIZE = 100
+_ROUGH = 1e-4  # the gap that will do while columns are still being chosen
 _PRUNING_ROUNDS = 10  # after these the set only grows, so it cannot cycle
 _MAX_KEPT_CELLS = 2**25
 
@@ -34,6 +35,8 @@ class WorkingSet:
         self, rows: Rows, loss: Loss, intercept: bool, penalty: Penalty, start: np.ndarray | None
     ) -> None:
         self.loss = self._given = loss
+        if rows.is_sparse and rows.size <= _MAX_KEPT_CELLS:
+            rows = settled(rows, _by_column(in_memory(rows) or rows.sample(rows.n)))
         self._rows, self._intercept = rows.with_model(intercept), intercept
         self._has_start = start is not None
         self._model = np.zeros(rows.p + intercept) if start is None else start
@@ -48,7 +51,7 @@ class WorkingSet:
             self._choose(needed, penalty)
         elif (self._pressure(penalty) > 1)[~self._chosen].any():  # known from the last penalty
             self._choose(self._widened(penalty, needed), penalty)
-        rounds, aim = 0, tol if self._has_start else max(tol, 1e-6)
+        rounds, aim = 0, tol if self._has_start else max(tol, _ROUGH)
         while True:
             assert self._solver is not None
             places = np.flatnonzero(self._chosen)
@@ -59,7 +62,7 @@ class WorkingSet:
             self._measure(self._solver.slopes())
             outside = self._pressure(penalty)[~self._chosen].max(initial=0) > 1 + 1e-10
             yield Iterate(self._model, reached.objective, math.nan if outside else reached.gap)
-            if not outside and aim == tol:
+            if not outside and (aim == tol or not reached.gap):
                 return
             rounds += 1
             if outside:
@@ -85,9 +88,10 @@ class WorkingSet:
 
     def _widened(self, penalty: Penalty, kept: np.ndarray) -> np.ndarray:
         pressure = np.where(kept, 0, self._pressure(penalty))
-        room = max(np.count_nonzero(self._model), _FIRST_SIZE)
+        # A sparse column costs little, so more of them are worth a round saved.
+        room = max(2 * int(np.count_nonzero(self._model)), _FIRST_SIZE) * (1 + 2 * self._rows.is_sparse)
         # Columns that nearly qualify come too, which saves a round.
-        count = min(room, 2 * np.count_nonzero(pressure > 1) + room // 4, len(pressure) - 1)
+        count = min(room, 2 * int(np.sum(pressure > 1)) + room // 8, len(pressure) - 1)
         keenest = np.argpartition(-pressure, count)[:count]
         chosen = kept.copy()
         chosen[keenest[pressure[keenest] > 0]] = True
@@ -102,3 +106,7 @@ class WorkingSet:
         self._solver = Solver(
             rows, self._given, self._intercept, penalty.take(places), start, self.loss.setting
         )
+
+
+def _by_column(block: Block) -> Block:
+    return block.with_matrix(block.X.tocsc())

@@ -21,14 +21,14 @@ def from_arrays(
     data: Mapping[str, Any] | None = None,
     names: Sequence[str] | None = None,
 ) -> Rows:
-    """X is neither copied nor checked here, unless it is sparse and must be put in row order."""
+    """X is neither copied nor checked here, unless it is sparse and not yet compressed."""
     n, p = X.shape
     if not n:
         raise InputError("X has no rows (0 samples), and a fit needs at least one.")
     if not isinstance(X, np.ndarray):
-        from scipy.sparse import csr_array
+        from scipy.sparse import csc_array, csr_array
 
-        X = csr_array(X, dtype=np.float64)
+        X = (csc_array if X.format == "csc" else csr_array)(X, dtype=np.float64)
     columns = {
         name: vector(values, f'loss_data["{name}"]', n) for name, values in (data or {}).items()
     }
@@ -39,21 +39,22 @@ def from_arrays(
 def of_block(
     block: Block, names: Sequence[str], threads: int | None = None, span: int | None = None
 ) -> Rows:
-    """Rows in memory, in the order of their numbers. `span` is the table's, if they are a part."""
+    """Rows in memory. `span` is the table's, if they are a part."""
     n, p = block.stored.shape
-    weights = block.weights
+    present, weight = block.census()
     size = block.stored.nnz if block.is_sparse else n * p
     # The pieces depend on the shape alone, so the sums do not depend on the number of threads.
-    pairs = -(-size // 2**22) if block.is_sparse else -(-n // (4 * height(p, tall=True)))
-    count = min(2 * pairs, n) if size + 8 * n >= _THREADED_CELLS else 1
+    pairs = size // 2**22 + 1 if block.is_sparse else -(-n // (4 * height(p, tall=True)))
+    by_column = block.is_sparse and block.stored.format == "csc"  # cutting it would be slow
+    count = 1 if by_column or size + 8 * n < _THREADED_CELLS else min(2 * pairs, n)
     edges = pairwise(n * i // count for i in range(count + 1))
     pieces = [block.take(slice(*edge)) for edge in edges] if count > 1 else [block]
     return Rows(
         Local(pieces.__getitem__, count, block),
         names,
-        n=n if weights is None else int(np.count_nonzero(weights)),
+        n=present,
         span=span or n,
-        weight=float(n if weights is None else weights.sum()),
+        weight=weight,
         size=size,
         is_sparse=block.is_sparse,
         columns=tuple(block.data),

@@ -10,7 +10,7 @@ import numpy as np
 @dataclass(slots=True)
 class Block:
     """`numbers` are the rows' places in the table. `stored` is X as it lies in memory: an array of
-    any type or a CSR matrix. The model sees it less `shift`, and then a column of ones if it has
+    any type or a sparse one. The model sees it less `shift`, and then a column of ones if it has
     an `intercept`; `theta` has one entry for each of those columns."""
 
     stored: Any
@@ -83,7 +83,7 @@ class Block:
             return self.take(kept).gram(v[kept])
         X = self.X
         if self.is_sparse:
-            inner = (X.T @ (X if v is None else X.multiply(v[:, None]).tocsr())).toarray()
+            inner = (X.T @ (X if v is None else X.multiply(v[:, None]))).toarray()
         elif v is None or v.min(initial=0) >= 0:
             # An array times its own transpose takes half the work.
             root = X if v is None else X * np.sqrt(v)[:, None]
@@ -111,6 +111,12 @@ class Block:
 
     def total(self, v: np.ndarray) -> float:
         return float(self.weighted(v).sum())
+
+    def census(self) -> tuple[int, float]:
+        """How many rows have weight, and how much they have in all."""
+        if self.weights is None:
+            return len(self), float(len(self))
+        return int(np.count_nonzero(self.weights)), float(self.weights.sum())
 
     def take(self, index: slice | np.ndarray) -> "Block":
         """The rows at these positions in the block."""

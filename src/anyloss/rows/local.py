@@ -10,6 +10,7 @@ from anyloss.rows.table import Summand, Terms, add
 from anyloss.rows.threads import in_order, single_threaded_blas
 
 BLOCK_CELLS = 2**19  # 4 MB: read once from memory, then from the cache
+_MIN_RUN = 1024
 MAX_HEIGHT = 2**15  # keeps a block's vectors in the cache as well
 
 
@@ -39,7 +40,10 @@ def sum_blocks(piece: Block, summand: Summand, tall: bool) -> Terms:
     with np.errstate(all="ignore"):  # each thread has its own error state
         if piece.is_sparse or not len(piece):
             return summand(piece)
-        return add(map(summand, piece.split(height(piece.stored.shape[1], tall))))
+        X = piece.stored
+        # In column order, a short block is a great many tiny reads.
+        rows = max(height(X.shape[1], tall), _MIN_RUN * (X.strides[0] < X.strides[1]))
+        return add(map(summand, piece.split(rows)))
 
 
 def height(columns: int, tall: bool = False) -> int:

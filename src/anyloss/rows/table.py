@@ -92,8 +92,8 @@ class Rows:
         kept = self.view(
             lambda block: block.with_weights(block.weighted(1.0 * selection(block.places)))
         )
-        n, weight = kept.sum(lambda block: (np.count_nonzero(block.weights), np.sum(block.weights)))
-        return replace(kept, n=int(n), weight=float(weight))
+        n, weight = kept.sum(lambda block: block.census())
+        return replace(kept, n=n, weight=weight)
 
     def sample(self, count: int) -> Block:
         """About `count` rows of positive weight, spread over the table, or all if it has no more.
