@@ -9,7 +9,7 @@ from dataclasses import dataclass
 PEER_TOLERANCE = 1e-6  # a peer that ends further than this above the least objective has not won
 
 
-def seconds(job, budget=2.0, most=200):
+def seconds(job, budget=0.6, most=200):
     """The best time of repeated calls and the last result. A long first call is the only one;
     after a short one, which may have compiled or cached something, at least two more follow."""
     times = []
@@ -21,7 +21,7 @@ def seconds(job, budget=2.0, most=200):
             times.append(time.perf_counter() - begun)
             if isinstance(result, Timed):
                 break
-    time.sleep(0.15)  # BLAS's idle threads spin, and would slow whoever comes next
+    time.sleep(0.12)  # BLAS's idle threads spin, and would slow whoever comes next
     return min(times), result
 
 

@@ -13,8 +13,8 @@ from anyloss.errors import InputError
 from anyloss.formula.syntax import parse
 from anyloss.jsonable import plain
 from anyloss.penalty_path import Path
-from anyloss.rows import Rows
-from anyloss.rows.arrays import product
+from anyloss.rows import Block, Rows
+from anyloss.rows.arrays import in_memory, product
 from anyloss.tables.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -40,7 +40,12 @@ class Fingerprint:
 
     @classmethod
     def of(cls, rows: Rows) -> "Fingerprint":
-        least, total = rows.sum(lambda b: ([b.y.min(initial=np.inf)], b.total(b.y)))
+        def terms(block: Block) -> tuple[list[float], float]:
+            present = block.y if block.weights is None else block.y[block.weights > 0]
+            return [present.min(initial=np.inf)], block.total(block.y)
+
+        whole = in_memory(rows) if not rows.views else None
+        least, total = rows.sum(terms) if whole is None else terms(whole)
         return cls(rows.n, rows.weight, float(min(least)), total)
 
     def plus(self, other: "Fingerprint") -> "Fingerprint":

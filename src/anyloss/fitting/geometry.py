@@ -29,7 +29,7 @@ class Geometry:
     """`rows` and `sample` are in the working coordinates of `basis`; a short table is its own
     sample. `moments` are the sample's, and `plain` is their X'X with the `filler` that stands in
     for its null space. Both are None if there are too many columns. `heavy` numbers the rows that
-    a sample must not miss."""
+    a sample must not miss, which are the last of `look`: the sample, or a glance at the table."""
 
     rows: Rows
     sample: Rows

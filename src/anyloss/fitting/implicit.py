@@ -12,7 +12,7 @@ from anyloss.rows import Block, Rows
 
 _MAX_PRODUCTS = 2000
 _FACE_PRODUCTS = 25  # a face is soon left, so it is not worth solving exactly
-_SWEEPS = 8
+_SWEEPS = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ their side, solve that small problem exactly, and check in one pass that no held
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,14 +14,13 @@ import numpy as np
 from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.fitting import near_rows, starting
 from anyloss.fitting.medians import median, quantile
-from anyloss.fitting.near_rows import Holding
+from anyloss.fitting.near_rows import Holding, Nearness
 from anyloss.fitting.newton import NO_MINIMUM, Newton
-from anyloss.fitting.objective import Objective, curves_of
+from anyloss.fitting.objective import Objective, curves_of, mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.rounding import Rounded, Smooth
 from anyloss.rows import Block, Rows
 from anyloss.rows.block import joined
-from anyloss.rows.table import scrambled
 
 if TYPE_CHECKING:
     from anyloss.losses import Loss
@@ -45,7 +45,7 @@ class Kinked:
             share = wanted / rows.n
             self._narrow(penalty, share)
             if self.geometry.sample is not rows:
-                reached = self.newton.settle(self._rounded(rows, penalty), share**2 / 30)
+                reached = self.newton.settle(self._rounded(rows, penalty), 4 * share**2 / m)
                 yield reached._replace(gap=math.nan)
             if (yield from self._exactly(penalty, tol, share)):
                 return
@@ -58,14 +58,10 @@ class Kinked:
         assert self._solved is not None
         holding, near, exact = self._solved
         loss, theta = self.loss, self.newton.theta
-
-        def held(block: Block) -> np.ndarray:
-            r = block.residual(theta)
-            smooth = Smooth.of(loss, block).value_and_slope(r)[1]
-            return block.weighted(smooth + holding.slopes(block, r))
-
-        slopes = self.geometry.rows.vector(held)
-        slopes[near.places] += near.weighted(exact - holding.slopes(near, near.y))
+        slopes = self.geometry.rows.vector(
+            lambda b: b.weighted(Smooth.of(loss, b).slope(b.residual(theta)) + holding.slopes(b))
+        )
+        slopes[near.places] += near.weighted(exact - holding.slopes(near))
         return slopes
 
     def _rounded(self, rows: Rows, penalty: Penalty) -> Objective:
@@ -108,85 +104,84 @@ class Kinked:
     ) -> Generator[Iterate, None, bool]:
         """Solve on about `share` of the rows. Returns whether they were enough."""
         geometry, loss, theta = self.geometry, self.loss, self.newton.theta
-        holding = Holding(loss, theta, self.width or math.inf)
-        value, gradient, near = near_rows.gather(geometry, holding, theta, self._chooser(share))
+        holding, straight = Holding(loss, theta, self.width or math.inf), loss.cost.is_polygonal
+        nearness = self._nearness(share)
+        value, gradient, near = near_rows.gather(geometry, holding, theta, nearness)
         value += penalty.value(theta)
         if not np.isfinite(value + gradient.sum()):
             raise Objective(geometry.rows, curves_of(loss), penalty).undefined(theta)
         if share == 1:
             yield Iterate(theta, value, math.nan)
-        smooth = Objective(geometry.rows, lambda block: Smooth.of(loss, block), penalty)
-        hessian = (
-            np.zeros((len(theta),) * 2) if loss.cost.is_polygonal else smooth.hessian(theta)[0]
-        )
-        refined = False
+        model, refined = (gradient, self._hessian(theta, penalty)), False
         for _ in range(_MAX_SOLVES):
-            step = near_rows.solve(geometry, holding, near, theta, (gradient, hessian), penalty)
-            if refined and step.gap == math.inf:
+            step = near_rows.solve(geometry, holding, near, theta, model, penalty)
+            if step.gap == math.inf and refined:
                 return True
-            far = geometry.size(step.theta - theta) > 1e8 * (geometry.unit + geometry.size(theta))
-            if share == 1 and far and step.gap == math.inf and loss.cost.is_polygonal:
+            if step.gap == math.inf and share == 1 and straight and self._is_far(step.theta):
                 raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
             if share < 1 and self._crossing(holding, step.theta) > 3 * share:
                 return False
-            target = step.theta
-            reached, shortfall, crossed = near_rows.verify(geometry, holding, target, near)
-            if len(crossed):
+            target, reached, shortfall = step.theta, self._value(step.theta, penalty), 0.0
+            # If the objective fell by all that was promised, no held row can have crossed.
+            as_promised = reached <= value - step.decrease + 1e-14 * abs(value)
+            if share < 1 and not (as_promised and straight and nearness.chance >= 1):
+                shortfall, crossed = near_rows.crossings(geometry, holding, target, near)
                 near = joined([near, crossed])
-                if len(near) > 4 * share * geometry.rows.n:
+                if len(near) > 5 * share * geometry.rows.n + len(nearness.heavy):
                     return False
-                if shortfall > tol * abs(value) or not step.gap < math.inf:
+                if len(crossed) and (shortfall > tol * abs(value) or step.gap == math.inf):
                     continue
-            elif step.gap == math.inf and share < 1:
+            if share < 1 and step.gap == math.inf:
                 return False
-            for _ in range(40):  # the quadratic model of a curved loss may overshoot
-                if (
-                    reached + penalty.value(target) <= value + 1e-12 * abs(value)
-                    or not hessian.any()
-                ):
+            for _ in range(0 if straight else 40):  # a quadratic model may overshoot
+                if reached <= value + 1e-12 * abs(value):
                     break
                 target = penalty.feasible((theta + target) / 2)
-                reached = near_rows.verify(geometry, holding, target, near)[0]
-            moved = geometry.size(target - theta)
-            theta = self.newton.theta = target
-            value = reached + penalty.value(theta)
+                reached = self._value(target, penalty)
+            moved, least = geometry.size(target - theta), near_rows.rounding(geometry, target)
+            self.newton.theta, theta, value = target, target, reached
             self._solved = holding, near.take(slice(len(step.slopes))), step.slopes
-            left = step.gap + shortfall
-            if not loss.cost.is_polygonal and moved > near_rows.rounding(geometry, theta):
-                left += abs(step.decrease)
+            left = step.gap + shortfall + (0 if straight or moved <= least else abs(step.decrease))
             gap = left / abs(value) if value else math.inf if left else 0.0
             yield Iterate(theta, value, gap)
             # A long step leaves rounding in proportion, which a second one removes.
-            precise = max(median(self._distances()), near_rows.rounding(geometry, theta))
-            if gap <= tol and (refined or moved <= 1e3 * precise):
+            if gap <= tol and (refined or moved <= 1e3 * max(median(self._distances()), least)):
                 return True
             refined = gap <= tol
-            if not loss.cost.is_polygonal:
+            if not straight:
                 gradient = near_rows.gather(geometry, holding, theta, lambda b, r: r != r)[1]
-                hessian = smooth.hessian(theta)[0]
+                model = gradient, self._hessian(theta, penalty)
         return share == 1
+
+    def _value(self, theta: np.ndarray, penalty: Penalty) -> float:
+        return mean_loss(self.geometry.rows, self.loss, theta) + penalty.value(theta)
+
+    def _hessian(self, theta: np.ndarray, penalty: Penalty) -> np.ndarray:
+        """That of the loss's smooth part."""
+        if self.loss.cost.is_polygonal:
+            return np.zeros((len(theta), len(theta)))
+        smooth = partial(Smooth.of, self.loss)
+        return Objective(self.geometry.rows, smooth, penalty).hessian(theta)[0]
+
+    def _is_far(self, target: np.ndarray) -> bool:
+        geometry, theta = self.geometry, self.newton.theta
+        return geometry.size(target - theta) > 1e8 * (geometry.unit + geometry.size(theta))
 
     def _crossing(self, holding: Holding, theta: np.ndarray) -> float:
         """The share of the sample that `theta` takes across a kink."""
-        look, least = self.geometry.look, near_rows.rounding(self.geometry, theta)
-        return float(np.mean(holding.shortfall(look, look.residual(theta), least) > 0))
+        least = near_rows.rounding(self.geometry, theta)
+        return float(np.mean(holding.shortfall(self.geometry.look, theta, least) > 0))
 
-    def _chooser(self, share: float) -> Callable[[Block, np.ndarray], np.ndarray]:
+    def _nearness(self, share: float) -> Nearness:
         if share == 1:
-            return lambda block, r: np.ones(len(r), bool)
-        loss, heavy, distances = self.loss, self.geometry.heavy, self._distances()
+            return Nearness(self.loss, math.inf, 1.0, np.zeros(0, int))
+        distances, heavy, plain = self._distances(), self.geometry.heavy, self.geometry.plain
         radius = max(self.width or 0.0, quantile(distances, share * len(distances)))
-        # Rows that lie on a kink together can be far too many. Some of them speak for the rest.
         chance = 2 * share / max(float(np.mean(distances <= radius)), share)
-
-        def choose(block: Block, r: np.ndarray) -> np.ndarray:
-            near = Smooth.of(loss, block).distance(r) <= radius
-            if chance < 1:
-                near &= scrambled(block.places, 2) < chance
-            if heavy is not None and len(block):
-                places = block.places
-                first, last = np.searchsorted(heavy, [places[0], places[-1] + 1])
-                near[np.searchsorted(places, heavy[first:last])] = True
-            return near
-
-        return choose
+        if heavy is None or plain is None or plain.root is None:
+            return Nearness(self.loss, radius, chance, np.zeros(0, int))
+        # A row's residual is as uncertain as its leverage is high.
+        rows = self.geometry.look.take(slice(len(self.geometry.look) - len(heavy), None))
+        leverage = np.mean(rows.times(plain.root.T / plain.scale[:, None]) ** 2, axis=1)
+        distances = Smooth.of(self.loss, rows).distance(rows.residual(self.newton.theta))
+        return Nearness(self.loss, radius, chance, heavy[distances <= radius * leverage])

@@ -4,9 +4,10 @@ A held row's kink is replaced by a line below it, so the small problem's minimum
 When no held row has crossed its kink the bound is met, and the minimum is the whole table's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from anyloss.fitting.curvature import with_diagonal
 from anyloss.fitting.geometry import Geometry
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.rounding import Rounded, Smooth
+from anyloss.fitting.rounding import Smooth
 from anyloss.rows import Block
 from anyloss.rows.block import joined
+from anyloss.rows.table import scrambled
 
 if TYPE_CHECKING:
+    from anyloss.formula.shape import Kink
     from anyloss.losses import Loss
 
 _BALANCED = 1e-9
@@ -33,23 +36,43 @@ class Holding:
     anchor: np.ndarray
     width: float
 
-    def slopes(self, block: Block, r: np.ndarray, anchored: np.ndarray | None = None) -> np.ndarray:
+    def slopes(self, block: Block, anchored: np.ndarray | None = None) -> np.ndarray:
         """The slope of the kinks alone. `anchored` are the residuals at the anchor, if known."""
-        smooth = Smooth.of(self.loss, block)
-        anchored = block.residual(self.anchor) if anchored is None else anchored
-        sides = Rounded(smooth, self.width).sides(anchored)
-        pulls = (kink.size * side for kink, side in zip(smooth.kinks, sides, strict=True))
-        return sum(pulls, np.zeros(r.shape))
+        pulls = [kink.size * side for kink, side in self._sides(block, anchored)]
+        return reduce(np.add, pulls) if pulls else np.zeros(len(block))
 
-    def shortfall(self, block: Block, r: np.ndarray, least: float) -> np.ndarray:
+    def shortfall(self, block: Block, theta: np.ndarray, least: float) -> np.ndarray:
         """How far each row's lines lie below its kinks. Distances below `least` are rounding."""
-        smooth = Smooth.of(self.loss, block)
-        sides = Rounded(smooth, self.width).sides(block.residual(self.anchor))
-        total = np.zeros(r.shape)
-        for (at, size, _), side in zip(smooth.kinks, sides, strict=True):
+        r, total = block.residual(theta), np.zeros(len(block))
+        for (at, size, _), side in self._sides(block):
             argument = r - at
-            total += size * np.maximum(abs(argument) - side * argument - least, 0.0)
+            total += size * np.clip(abs(argument) - side * argument - least, 0.0, np.inf)
         return total
+
+    def _sides(self, block: Block, r: np.ndarray | None = None) -> Iterator[tuple["Kink", Any]]:
+        """Each kink with its slope over its size: -1 or 1, or between them within the width."""
+        r = block.residual(self.anchor) if r is None else r
+        for kink in Smooth.of(self.loss, block).kinks:
+            yield kink, np.clip((r - kink.at) * (1 / self.width), -1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Nearness:
+    """Marks the rows within `radius` of a kink, and those that `heavy` numbers. Rows that lie on a
+    kink together can be far too many; then each has only a `chance`, and speaks for the rest."""
+
+    loss: "Loss"
+    radius: float
+    chance: float
+    heavy: np.ndarray
+
+    def __call__(self, block: Block, r: np.ndarray) -> np.ndarray:
+        near = ~(Smooth.of(self.loss, block).distance(r) > self.radius)
+        if self.chance < 1:
+            near &= scrambled(block.places, 2) < self.chance
+        if len(self.heavy):
+            near[block.find(self.heavy)] = True
+        return near
 
 
 class Step(NamedTuple):
@@ -71,30 +94,22 @@ def gather(
 
     def terms(block: Block) -> tuple[float, np.ndarray, list[Block]]:
         smooth, r = Smooth.of(loss, block), block.residual(theta)
-        held = holding.slopes(block, r, r if theta is holding.anchor else None)
-        pull = block.transposed(block.weighted(held + smooth.value_and_slope(r)[1]))
+        held = holding.slopes(block, r if theta is holding.anchor else None)
+        pull = block.transposed(block.weighted(held + smooth.slope(r)))
         return block.total(smooth.curve.value(r)), pull, [block.where(choose(block, r))]
 
     value, pull, chosen = geometry.rows.sum(terms)
     return value / geometry.rows.weight, -pull / geometry.rows.weight, joined(chosen)
 
 
-def verify(
+def crossings(
     geometry: Geometry, holding: Holding, theta: np.ndarray, near: Block
-) -> tuple[float, float, Block]:
-    """One pass: the mean loss, the held rows' shortfall, and those of them that have crossed."""
-    loss, least = holding.loss, rounding(geometry, theta)
-
-    def terms(block: Block) -> tuple[float, list[Block]]:
-        r = block.residual(theta)
-        crossed = block.where(holding.shortfall(block, r, least) > 0)
-        return block.total(loss.on(block.y, block.data).value(r)), [crossed]
-
-    value, found = geometry.rows.sum(terms)
-    crossed = joined(found)
+) -> tuple[float, Block]:
+    """One pass: the mean shortfall of the held rows, and those of them that have crossed."""
+    least = rounding(geometry, theta)
+    crossed = geometry.rows.gather(lambda b: b.where(holding.shortfall(b, theta, least) > 0))
     crossed = crossed.where(~np.isin(crossed.places, near.places))
-    shortfall = crossed.total(holding.shortfall(crossed, crossed.residual(theta), least))
-    return value / geometry.rows.weight, shortfall / geometry.rows.weight, crossed
+    return crossed.total(holding.shortfall(crossed, theta, least)) / geometry.rows.weight, crossed
 
 
 def rounding(geometry: Geometry, theta: np.ndarray) -> float:
@@ -112,7 +127,7 @@ def solve(
     """`model` is the loss's gradient with every row held, and its smooth part's Hessian."""
     assert geometry.plain is not None
     r, share = near.residual(theta), near.weighted(np.full(len(near), 1 / geometry.rows.weight))
-    gradient = model[0] + near.transposed(share * holding.slopes(near, r)) + 2 * penalty.l2 * theta
+    gradient = model[0] + near.transposed(share * holding.slopes(near)) + 2 * penalty.l2 * theta
     hessian = with_diagonal(model[1], 2 * penalty.l2)
 
     kinks = Smooth.of(holding.loss, near).kinks

@@ -28,19 +28,22 @@ class Smooth:
 
     def value_and_slope(self, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.line is not None:
-            return self.line[0] + self.line[1] * r, np.full(r.shape, self.line[1])
+            return self.line[0] + self.line[1] * r, self.slope(r)
         r = self._clear(r)
         value, slope = self.curve.value_and_slope(r)
         for at, size, _ in self.kinks:
             value, slope = value - size * abs(r - at), slope - size * np.sign(r - at)
         return value, slope
 
+    def slope(self, r: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.line[1], r.shape) if self.line else self.value_and_slope(r)[1]
+
     def curvature(self, r: np.ndarray) -> np.ndarray:
         return np.zeros(r.shape) if self.line is not None else self.curve.curvature(self._clear(r))
 
     def distance(self, r: np.ndarray) -> np.ndarray:
         """From each residual to its nearest kink."""
-        distances = (abs(r - at) + np.where(size > 0, 0, np.inf) for at, size, _ in self.kinks)
+        distances = (abs(r - np.where(size > 0, at, np.inf)) for at, size, _ in self.kinks)
         return reduce(np.minimum, distances) if self.kinks else np.full(r.shape, np.inf)
 
     def _clear(self, r: np.ndarray) -> np.ndarray:
@@ -57,15 +60,13 @@ class Rounded:
     smooth: Smooth
     width: float
 
-    def sides(self, r: np.ndarray) -> list[np.ndarray]:
-        """For each kink, its slope over its size: -1 or 1, or between them within the width."""
-        return [np.clip((r - at) / self.width, -1.0, 1.0) for at, _, _ in self.smooth.kinks]
-
     def value_and_slope(self, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         value, slope = self.smooth.value_and_slope(r)
-        for (at, size, _), side in zip(self.smooth.kinks, self.sides(r), strict=True):
-            pull = size * side
-            value = value + pull * (r - at) + self.width / 2 * (size - pull * side)
+        for at, size, _ in self.smooth.kinks:
+            argument = r - at if np.any(at) else r
+            inside = np.clip(argument, -self.width, self.width)
+            pull = inside * (size / self.width)
+            value = value + pull * (argument - 0.5 * inside) + size * self.width / 2
             slope = slope + pull
         return value, slope
 

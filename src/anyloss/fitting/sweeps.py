@@ -11,10 +11,11 @@ import numpy as np
 def compiled() -> Callable[..., None]:
     from numba import njit
 
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}}
     try:
-        return njit(_sweep, cache=True, nogil=True)
+        return njit(_sweep, cache=True, **options)
     except RuntimeError:  # there is nowhere to keep the compiled code
-        return njit(_sweep, nogil=True)
+        return njit(_sweep, **options)
 
 
 def _sweep(
@@ -37,13 +38,16 @@ def _sweep(
             if variance[j] <= 0:
                 continue
             slope = gradient[j] + ridge[j] * (theta[j] - origin[j]) - total[j] * drift
-            for k in range(starts[j], starts[j + 1]):
-                slope += values[k] * pull[rows[k]]
+            # Unsigned indices spare the test for negative ones.
+            first, last = np.uint64(starts[j]), np.uint64(starts[j + 1])
+            for k in range(first, last):
+                slope += values[k] * pull[np.uint32(rows[k])]
             free, reach = theta[j] - slope / variance[j], l1[j] / variance[j]
             best = min(max(free - min(max(free, -reach), reach), lower[j]), upper[j])
             move = best - theta[j]
             if move != 0:
                 theta[j] = best
                 drift += move * mean[j]
-                for k in range(starts[j], starts[j + 1]):
-                    pull[rows[k]] += move * values[k] * bend[rows[k]]
+                for k in range(first, last):
+                    row = np.uint32(rows[k])
+                    pull[row] += move * values[k] * bend[row]

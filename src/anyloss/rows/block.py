@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_UNLOCKED = 500  # entries of a result, past which matmul releases the interpreter lock
+
 
 @dataclass(slots=True)
 class Block:
@@ -48,6 +50,14 @@ class Block:
     def places(self) -> np.ndarray:
         numbers = self.numbers
         return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        """The positions in this block of those of the `wanted` row numbers, a sorted array."""
+        numbers = self.numbers
+        if not isinstance(numbers, range):
+            return np.flatnonzero(np.isin(numbers, wanted))
+        first, last = wanted.searchsorted([numbers.start, numbers.stop])
+        return wanted[first:last] - numbers.start
 
     def part_of(self, vector: np.ndarray) -> np.ndarray:
         """These rows' entries in a vector over the whole table."""
@@ -183,5 +193,18 @@ def joined(blocks: Sequence[Block]) -> Block:
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    # When the result is small only np.dot lets other threads run, but it copies a strided view.
-    return np.dot(a, b) if a.flags.forc and b.flags.forc else a @ b
+    """a @ b, in a way that lets other threads run.
+
+    np.dot always does, but copies a strided view. matmul does only if its result is large, so a
+    small one is computed as a stack of partial sums.
+    """
+    if a.flags.forc and b.flags.forc:
+        return np.dot(a, b)
+    left = np.atleast_2d(a)
+    count = _UNLOCKED // max(len(left) * b.shape[1], 1) + 1
+    if count == 1 or len(b) < 64 * count:
+        return a @ b
+    end = len(b) - len(b) % count
+    parts = left[:, :end].reshape(len(left), count, -1).swapaxes(0, 1)
+    total = (parts @ b[:end].reshape(count, end // count, -1)).sum(axis=0)
+    return total.reshape(a.shape[:-1] + b.shape[1:]) + a[..., end:] @ b[end:]

@@ -105,14 +105,15 @@ class Rows:
             whole = self.n == self.span
             return self.gather(lambda b: b if whole else b.where(np.ones(len(b), bool)))
         stretch = self.n / count
+        if self.n < self.span:
 
-        def draw(block: Block) -> Block:
-            if not isinstance(block.numbers, range) or self.n < self.span:
+            def among_present(block: Block) -> Block:
                 present = np.flatnonzero(block.weighted(np.ones(len(block))))
-                return block.take(present[_spread(0, len(present), stretch)])
-            return block.take(_spread(block.numbers.start, block.numbers.stop, stretch))
+                return block.take(present[_spread(len(present), stretch)])
 
-        return self.gather(draw)
+            return self.gather(among_present)
+        drawn = _spread(self.span, stretch)
+        return self.gather(lambda block: block.take(block.find(drawn)))
 
     def check_finite(self) -> None:
         """Name the first cell that is not finite. A pass that went wrong calls this: one NaN
@@ -136,12 +137,10 @@ def scrambled(numbers: np.ndarray, seed: int = 0) -> np.ndarray:
 _ODD = 0x9E3779B97F4A7C15
 
 
-def _spread(start: int, stop: int, stretch: float) -> np.ndarray:
-    """The positions, from `start`, of the drawn rows that fall between two row numbers."""
-    stretches = np.arange(int(start / stretch), int(stop / stretch) + 1)
-    low, high = (stretches * stretch).astype(int), ((stretches + 1) * stretch).astype(int)
-    drawn = low + (scrambled(stretches) * (high - low)).astype(int)
-    return drawn[(drawn >= start) & (drawn < stop)] - start
+def _spread(length: int, stretch: float) -> np.ndarray:
+    edges = (np.arange(int(length / stretch) + 2) * stretch).astype(int)
+    drawn = edges[:-1] + (scrambled(edges[:-1]) * np.diff(edges)).astype(int)
+    return drawn[drawn < length]
 
 
 def _first_undefined(block: Block) -> list[tuple[int, int, float]]:
