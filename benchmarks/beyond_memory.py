@@ -17,11 +17,11 @@ import polars as pl
 from dask_glm import algorithms
 from dask_glm.families import Normal
 from distributed import Client, LocalCluster, wait
-from harness import Table, duration, fastest, race, ratio
 
 from anyloss import Regressor
 from anyloss.losses import resolve
 from anyloss.rows.cluster import Cluster
+from harness import Table, duration, fastest, race, ratio
 
 FILE_ROWS = 24_000_000  # of 21 columns: 4 GB as text, and also as float64
 CLUSTER_ROWS = 4_000_000

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
+
 from harness import Table, duration, process_seconds, ratio
 from tables import realistic
 

@@ -4,21 +4,23 @@ import os
 from functools import partial
 from pathlib import Path
 
-import by_hand
 import numpy as np
 import pandas as pd
-import peers
-from harness import Table, duration, fastest, race, ratio, seconds
 from sklearn import metrics as theirs
 from sklearn.linear_model import LinearRegression
 from sklearn.svm import LinearSVR
 
+import by_hand
+import peers
 from anyloss import Regressor, metrics
 from anyloss.losses import resolve
+from harness import Table, duration, fastest, race, ratio, seconds
 from tables import realistic
 
 SEED = 202
-REFERENCE = Path(os.environ.get("ANYLOSS_REFERENCE", Path(__file__).parents[2] / "shared/reference"))
+REFERENCE = Path(
+    os.environ.get("ANYLOSS_REFERENCE", Path(__file__).parents[2] / "shared/reference")
+)
 SHAPES = [(100, 1), (100, 10), (100, 2000), (1000, 10), (10_000, 1), (10_000, 10), (10_000, 100)]
 SHAPES += [(10_000, 2000), (1_000_000, 1), (1_000_000, 10)]
 AUTOMATIC = {"huber": "HuberT", "tukey": "TukeyBiweight"}
@@ -48,15 +50,19 @@ def contest(text, X, y, weights=None):
     """The entries of anyloss and of each library that has this loss."""
     A, model = matrix(X), Regressor(text)
     own = lambda: peers.line(model.fit(X, y, sample_weight=weights))  # noqa: E731
-    found = seconds(own, budget=0, most=1)[1]
+    found = seconds(own, most=1)[1]
     named = resolve(model.loss_)
     if named.name == "squared":
         loss, jobs = by_hand.SQUARED, peers.least_squares(A, y, weights)
-        jobs |= {"NumPy": partial(peers.normal_equations, A, y, weights)} if len(y) > A.shape[1] else {}
+        jobs |= (
+            {"NumPy": partial(peers.normal_equations, A, y, weights)} if len(y) > A.shape[1] else {}
+        )
     elif named.name in ("absolute", "quantile"):
         q = named.setting or 0.5
         loss = by_hand.quantile(q)
-        jobs = {"statsmodels": partial(peers.statsmodels_quantile, q, A, y)} if weights is None else {}
+        jobs = (
+            {"statsmodels": partial(peers.statsmodels_quantile, q, A, y)} if weights is None else {}
+        )
         jobs |= peers.quantreg(q, A, y, weights)
     elif named.name == "epsilon_insensitive":
         loss = by_hand.Loss(text, lambda r: (np.maximum(abs(r) - named.setting, 0), None))
@@ -88,7 +94,12 @@ def add(table, case, loss, *data):
     entries = contest(loss, *data)
     own, bare = entries.pop("anyloss"), entries.pop("NumPy", None)
     peer = fastest(entries.values())
-    cells = own, f"{peer.name} {peer}", ratio(peer.time, own.time), duration(bare.time) if bare else ""
+    cells = (
+        own,
+        f"{peer.name} {peer}",
+        ratio(peer.time, own.time),
+        duration(bare.time) if bare else "",
+    )
     table.add(case, f"`{loss}`", *cells)
 
 
@@ -102,7 +113,9 @@ def run():
         for loss in losses[: 2 if p > 1000 else 4]:
             add(shapes, f"{n:,} x {p:,}", loss, X, y)
 
-    note = "200,000 x 20 but for the last. A peer's time includes turning a data frame into a matrix."
+    note = (
+        "200,000 x 20 but for the last. A peer's time includes turning a data frame into a matrix."
+    )
     kinds = Table("Awkward tables", note, *header)
     for name, *data in awkward():
         for loss in "squared", "huber(1.5)", "quantile(0.9)":
@@ -114,7 +127,9 @@ def run():
         for loss in [*losses, "pseudo_huber", "epsilon_insensitive(10000)", "tukey", "cauchy"]:
             add(kinds, "California housing", loss, frame, y)
 
-    using = Table("Prediction and metrics", "Against scikit-learn.", "job", "anyloss", "scikit-learn", "ratio")
+    using = Table(
+        "Prediction and metrics", "Against scikit-learn.", "job", "anyloss", "scikit-learn", "ratio"
+    )
     X, y = realistic(1_000_000, 20, SEED)
     frame = pd.DataFrame(X).add_prefix("x")
     jobs = {}
@@ -129,7 +144,9 @@ def run():
         "mape": theirs.mean_absolute_percentage_error,
         "r2": theirs.r2_score,
     }.items():
-        jobs[f"`{name}` of ten million"] = [partial(f, *values) for f in (getattr(metrics, name), other)]
+        jobs[f"`{name}` of ten million"] = [
+            partial(f, *values) for f in (getattr(metrics, name), other)
+        ]
     for name, pair in jobs.items():
         own, other = (seconds(job, budget=0.5)[0] for job in pair)
         using.add(name, duration(own), duration(other), ratio(other, own))

@@ -41,6 +41,8 @@ class Entry:
     gap: float  # above the least objective that any contender reached, as a share of it
 
     def __str__(self):
+        if math.isnan(self.gap):
+            return "failed"
         return f"{duration(self.time)} ({self.gap:.0e})".replace("(0e+00)", "(0)")
 
 
@@ -68,7 +70,7 @@ class Timed:
 
 def fastest(entries, tolerance=PEER_TOLERANCE):
     """The quickest of those that reached the optimum or, if none did, the nearest to it."""
-    entries = list(entries)
+    entries = [entry for entry in entries if not math.isnan(entry.gap)]
     exact = [entry for entry in entries if entry.gap <= tolerance]
     return min(exact, key=lambda e: e.time) if exact else min(entries, key=lambda e: e.gap)
 

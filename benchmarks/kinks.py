@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from sklearn.linear_model import QuantileRegressor
+
 import by_hand
 import peers
 from harness import Table, fastest, race, ratio
-from sklearn.linear_model import QuantileRegressor
 from smooth import ROWS, SEED, ours
-
 from tables import realistic, standardized
 
 
@@ -15,8 +15,8 @@ def run():
     table = Table(
         "Losses with kinks",
         "Against R's quantreg (`rq.fit.pfn` and `rq.fit.fnb`, timed inside R), statsmodels' "
-        "QuantReg, and with `l1`, scikit-learn's QuantileRegressor. At 100 columns `rq.fit.fnb` and "
-        "statsmodels, which take minutes, are run for quantile(0.9) alone.",
+        "QuantReg, and with `l1`, scikit-learn's QuantileRegressor. At 100 columns `rq.fit.fnb` "
+        "and statsmodels, which take minutes, are run for quantile(0.9) alone.",
         *["table", "loss", "anyloss", "fastest peer", "ratio", "other peers"],
     )
 
@@ -24,12 +24,16 @@ def run():
         own = entries.pop("anyloss")
         peer = entries.pop(fastest(entries.values()).name)
         others = ", ".join(f"{entry.name} {entry}" for entry in entries.values())
-        table.add(shape, f"`{loss}`", own, f"{peer.name} {peer}", ratio(peer.time, own.time), others)
+        table.add(
+            shape, f"`{loss}`", own, f"{peer.name} {peer}", ratio(peer.time, own.time), others
+        )
 
     for p in 20, 100:
         X, y = realistic(ROWS, p, SEED)
         for loss, q in (by_hand.ABSOLUTE, 0.5), (by_hand.quantile(0.9), 0.9):
-            jobs = peers.quantreg(q, X, y) | {"statsmodels": partial(peers.statsmodels_quantile, q, X, y)}
+            jobs = peers.quantreg(q, X, y) | {
+                "statsmodels": partial(peers.statsmodels_quantile, q, X, y)
+            }
             jobs = dict(list(jobs.items())[:1]) if (p, q) == (100, 0.5) else jobs
             jobs["anyloss"] = ours(loss.text, X, y)
             add(f"{ROWS:,} x {p}", loss.text, race(loss.objective(X, y), jobs))

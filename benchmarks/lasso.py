@@ -1,14 +1,14 @@
 """Lasso on long, wide and sparse tables, and with cross-validation."""
 
-import by_hand
 import numpy as np
-import peers
-from harness import Table, fastest, race, ratio
 from sklearn.linear_model import LassoCV
 from sklearn.model_selection import KFold
-from smooth import SEED, ours
 
+import by_hand
+import peers
 from anyloss import Regressor
+from harness import Table, fastest, race, ratio
+from smooth import SEED, ours
 from tables import realistic, standardized, word_counts
 
 
@@ -26,8 +26,8 @@ def run():
     table = Table(
         "Lasso",
         "Dense columns are standardised beforehand and in column order, which suits the peers: "
-        "scikit-learn (with X'X precomputed where that helps), skglm, celer, and glmnet timed inside "
-        "R. `l1` is given as a share of the least that leaves no coefficient. Cross-validation is "
+        "scikit-learn (with X'X precomputed where that helps), skglm, celer, and glmnet timed "
+        "inside R. `l1` is given as a share of the least that leaves no coefficient. Cross-validation is "
         "against LassoCV, on the same five folds and the same penalties.",
         *["table", "l1", "coefficients", "anyloss", "fastest peer", "ratio"],
     )

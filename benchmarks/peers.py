@@ -12,9 +12,9 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from harness import PEER_TOLERANCE, Timed
 from scipy.optimize import minimize
 
+from harness import PEER_TOLERANCE, Timed
 from tables import standardized
 
 
@@ -151,15 +151,19 @@ def in_r(package, call, X, y, weights=None):
         n, p = X.shape
         script = f"""
             suppressMessages(library({package})); set.seed(1)
-            X <- readBin("X", "double", {X.size * (1 if dense else 3)}); y <- readBin("y", "double", {n})
+            X <- readBin("X", "double", {X.size * (1 if dense else 3)})
+            y <- readBin("y", "double", {n})
             if ({int(dense)}) {{ dim(X) <- c({n}, {p}); A <- cbind(X, 1) }} else {{
-                dim(X) <- c({X.size}, 3); X <- sparseMatrix(X[, 1], X[, 2], x = X[, 3], dims = c({n}, {p}))
+                dim(X) <- c({X.size}, 3)
+                X <- sparseMatrix(X[, 1], X[, 2], x = X[, 3], dims = c({n}, {p}))
             }}
             w <- readBin("w", "double", {n}); times <- c()
-            while (sum(times) < 1) {{
+            for (attempt in 1:200) try({{  # rq.fit.pfn fails when its subsample is singular
+                if (sum(times) > 0.5 || (attempt > 20 && !length(times))) break
                 begun <- Sys.time(); theta <- suppressWarnings({call})
                 times <- c(times, as.numeric(Sys.time() - begun, units = "secs"))
-            }}
+            }})
+            if (!length(times)) {{ times <- Inf; theta <- rep(NaN, {p + 1}) }}
             writeBin(c(min(times), as.numeric(theta)), "result")
         """
         Path(folder, "script.R").write_text(script)

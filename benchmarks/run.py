@@ -27,7 +27,9 @@ def machine():
     listing = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     processor = (re.findall(r"model name\s*: (.*)", listing) or [platform.processor()])[0]
     libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
-    return f"{os.cpu_count()} cores of {processor}; Python {platform.python_version()}, {libraries}.\n"
+    return (
+        f"{os.cpu_count()} cores of {processor}; Python {platform.python_version()}, {libraries}.\n"
+    )
 
 
 if __name__ == "__main__":

@@ -6,14 +6,14 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import by_hand
 import numpy as np
-import peers
-from harness import Table, duration, fastest, race, ratio, seconds
 from threadpoolctl import threadpool_limits
 
+import by_hand
+import peers
 from anyloss import Regressor
 from anyloss.losses import resolve
+from harness import Table, duration, fastest, race, ratio, seconds
 from tables import realistic
 
 ROWS, SEED = 1_000_000, 101
@@ -70,7 +70,7 @@ def run():
         "A million rows. NumPy is the normal equations for squared loss, and otherwise a "
         "hand-written Newton solver. The libraries are scikit-learn and glum for squared loss, "
         "statsmodels' RLM for `huber`'s automatic threshold, and otherwise SciPy's L-BFGS-B and "
-        "skglm on scaled columns. A read is one threaded pass over X that only multiplies and adds.",
+        "skglm on scaled columns. A read is the time of one threaded dot product over X.",
         *["columns", "loss", "anyloss", "reads", "fastest library", "ratio", "NumPy", "ratio"],
     )
     for p in 20, 100:
@@ -90,9 +90,17 @@ def run():
     )
     for p in 20, 100:
         X, y = realistic(ROWS, p, SEED)
-        for dtype, order in (np.float64, "C"), (np.float64, "F"), (np.float32, "C"), (np.float32, "F"):
+        for dtype, order in (
+            (np.float64, "C"),
+            (np.float64, "F"),
+            (np.float32, "C"),
+            (np.float32, "F"),
+        ):
             stored = np.asarray(X, dtype, order)
-            peaks = [extra_memory(ours(loss, stored, y)) for loss in ("squared", "huber", "quantile(0.9)")]
+            peaks = [
+                extra_memory(ours(loss, stored, y))
+                for loss in ("squared", "huber", "quantile(0.9)")
+            ]
             cells = [f"{peak / 1e6:.0f} MB ({peak / stored.nbytes:.0%})" for peak in peaks]
             memory.add(p, f"{dtype.__name__}, order {order}", *cells)
 

@@ -4,13 +4,13 @@ import warnings
 
 import numpy as np
 import scipy.optimize
-from functions import FUNCTIONS
-from harness import Table, duration, ratio, seconds
 from sklearn.linear_model import SGDRegressor
-from tables import realistic, standardized
 
 from anyloss import Regressor, minimize
 from anyloss.losses import resolve
+from functions import FUNCTIONS
+from harness import Table, duration, ratio, seconds
+from tables import realistic, standardized
 
 SOLVED = 1e-8
 HUBER = 1.35

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from examples import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

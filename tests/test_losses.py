@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import BY_HAND
 
 from anyloss import InputError
 from anyloss.losses import resolve
+from oracles import BY_HAND
 
 R = np.array([-9.3, -2.2, -0.6, -0.01, 0.02, 0.4, 1.1, 4.2, 30.0])
 

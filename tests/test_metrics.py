@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from oracles import FIVE_X, FIVE_Y
 from sklearn import metrics as theirs
 
 from anyloss import InputError, Notice, Regressor, metrics
+from oracles import FIVE_X, FIVE_Y
 
 FIVE_P = 0.6 * FIVE_X[:, 0] + 2.2
 

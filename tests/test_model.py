@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import table
 
 from anyloss import InputError, Regressor, load
+from oracles import table
 
 
 def fitted(**options):

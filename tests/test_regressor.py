@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from oracles import FIVE_X, FIVE_Y, table
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -16,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from anyloss import ConvergenceWarning, InputError, Regressor
+from oracles import FIVE_X, FIVE_Y, table
 
 
 @pytest.mark.filterwarnings("ignore::anyloss.errors.Notice")
@@ -89,7 +89,10 @@ def test_narrow_types_fit_as_their_values_in_float64(dtype, n):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"X": pd.DataFrame({"area": [1, 2, np.inf, np.nan, 5]})}, 'infinity in column "area", row 2'),
+        (
+            {"X": pd.DataFrame({"area": [1, 2, np.inf, np.nan, 5]})},
+            'infinity in column "area", row 2',
+        ),
         ({"X": np.ma.masked_equal(FIVE_X, 4)}, 'NaN .* column "x0", row 3'),
         ({"X": FIVE_X * 1e200}, 'Column "x0" .* 1e150'),
         ({"X": FIVE_X * 1e-200}, 'Column "x0" .* 1e-150'),
@@ -109,7 +112,7 @@ def test_bad_data_is_named_with_its_first_row(change, message):
 
 
 def test_a_name_that_is_not_in_loss_data_gets_the_nearest():
-    with pytest.raises(InputError, match='"margn" in the loss. Did you mean "margin"'):
+    with pytest.raises(InputError, match=r'"margn" in the loss. Did you mean "margin"'):
         Regressor("margn * r^2").fit(FIVE_X, FIVE_Y, loss_data={"margin": FIVE_Y})
 
 

@@ -17,6 +17,7 @@ from anyloss.rows.threads import in_order
 
 __all__ = ["adjusted_r2", "mae", "mape", "mse", "r2", "rmse", "uncentred_r2"]
 
+_Term = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _TASK = 16 * MAX_HEIGHT
 
 
@@ -49,16 +50,15 @@ def r2(y: Any, p: Any, sample_weight: Any = None) -> float:
     """The share of y's variance that the predictions remove. It can be negative."""
     pairs = _Pairs(y, p, sample_weight)
     first = pairs.first_target()  # measured from one of its own values, a constant y is exactly 0
-    centre = first + pairs.mean(lambda y, p: y - first)
-    variance = pairs.mean(lambda y, p: _square(y - centre))
-    error = pairs.mean(lambda y, p: _square(y - p))
+    offset, error = pairs.means(lambda y, p: y - first, lambda y, p: _square(y - p))
+    variance = pairs.mean(lambda y, p: _square(y - (first + offset)))
     return 1 - error / variance if variance else _undefined("R²", "y is constant")
 
 
 def uncentred_r2(y: Any, p: Any, sample_weight: Any = None) -> float:
     """The share of the mean of y^2 removed: what some packages call R² without an intercept."""
     pairs = _Pairs(y, p, sample_weight)
-    total, error = pairs.mean(lambda y, p: y * y), pairs.mean(lambda y, p: _square(y - p))
+    total, error = pairs.means(lambda y, p: y * y, lambda y, p: _square(y - p))
     return 1 - error / total if total else _undefined("Uncentred R²", "y is all zero")
 
 
@@ -85,25 +85,29 @@ class _Pairs:
     def first_target(self) -> float:
         return float(self._y[0 if self._weights is None else self._weights.argmax()])
 
-    def mean(self, term: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
+    def mean(self, term: _Term) -> float:
+        return self.means(term)[0]
+
+    def means(self, *terms: _Term) -> list[float]:
         y, p, weights = self._y, self._p, self._weights
 
-        def stretch(rows: slice) -> float:
+        def total(term: _Term, rows: slice) -> float:
             values = term(y[rows].astype(float, copy=False), p[rows].astype(float, copy=False))
             if weights is not None:
                 values = np.where(weights[rows] > 0, values, 0) * weights[rows]
             return float(values.sum())
 
-        def task(index: int) -> float:
+        def task(index: int) -> np.ndarray:
             starts = range(index * _TASK, min((index + 1) * _TASK, len(y)), MAX_HEIGHT)
             with np.errstate(all="ignore"):
-                return sum(stretch(slice(start, start + MAX_HEIGHT)) for start in starts)
+                found = [[total(term, slice(i, i + MAX_HEIGHT)) for term in terms] for i in starts]
+                return np.sum(found, axis=0)
 
         count = -(-len(y) // _TASK)
-        total = sum(in_order(task, count, None if count > 1 else 1))
-        if not math.isfinite(total):  # only now is it worth looking for a NaN to name
+        totals = sum(in_order(task, count, None if count > 1 else 1), np.zeros(len(terms)))
+        if not np.isfinite(totals).all():  # only now is it worth looking for a NaN to name
             vector(y, "y"), vector(p, "p")
-        return total / (len(y) if weights is None else float(weights.sum()))
+        return (totals / (len(y) if weights is None else weights.sum())).tolist()
 
 
 def _square(values: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from anyloss.formula.syntax import parse
 from anyloss.jsonable import plain
 from anyloss.penalty_path import Path
 from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import in_memory, product
+from anyloss.rows.arrays import product
 from anyloss.tables.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Fingerprint:
             present = block.y if block.weights is None else block.y[block.weights > 0]
             return [present.min(initial=np.inf)], block.total(block.y)
 
-        whole = in_memory(rows) if not rows.views else None
+        whole = None if rows.views else rows.whole
         least, total = rows.sum(terms) if whole is None else terms(whole)
         return cls(rows.n, rows.weight, float(min(least)), total)
 

@@ -42,8 +42,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     cv : a number of folds, or a scikit-learn splitter.
     bounds : (lower, upper) for the coefficients; each is a number, one for each column, or None.
     fit_intercept : the intercept is never penalised or bounded.
-    optimizer : "auto", or a textbook rule: gd, normalized, momentum, nesterov, adagrad, rmsprop, adam.
-    learning_rate : for a textbook rule: "auto", a number, a formula in the step count t, or a function.
+    optimizer : "auto", or gd, normalized, momentum, nesterov, adagrad, rmsprop or adam.
+    learning_rate : for those: "auto", a number, a formula in the step count t, or a function.
     start : the coefficients and then the intercept to begin from.
     batch_size : rows in each step of stochastic descent; `max_iter` then counts epochs.
     max_iter : the most iterations to take.
@@ -126,7 +126,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> Self:
         """Learn from one more batch of rows. The first batch fixes the columns and their levels."""
-        from anyloss.fitting.online import partial_fit
+        from anyloss.fitting.online.stream import partial_fit
 
         settings, fitted = self._settings(), None
         loss = resolve(settings.loss)
@@ -140,7 +140,9 @@ class Regressor(RegressorMixin, BaseEstimator):
             )
         else:
             given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
-        result, self._stream = partial_fit(given.rows, settings, getattr(self, "_stream", None), fitted)
+        result, self._stream = partial_fit(
+            given.rows, settings, getattr(self, "_stream", None), fitted
+        )
         self._keep(result, given, settings)
         if fitted:
             latest = self._fitted()

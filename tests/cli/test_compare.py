@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from cli.running import refusal, run
 
 from anyloss import compare
+from cli.running import refusal, run
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=90)

@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from cli.running import fitted, run, run_process
 
 from anyloss import load
+from cli.running import fitted, run, run_process
 
 FIVE = "x,y,w,cost\n1,2,1,1\n2,4,2,1\n3,5,3,9\n4,4,0,1\n5,5,1,9\n"
 PLAIN = "--target", "y", "--feature", "x"

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from cli.running import refusal, run
 
 FIT = ["fit", "five.csv", "--target", "y"]

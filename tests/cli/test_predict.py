@@ -3,9 +3,9 @@ import io
 
 import pandas as pd
 import pytest
-from cli.running import fitted, refusal, run
 
 from anyloss import Regressor, load
+from cli.running import fitted, refusal, run
 
 SALES = "area,city,w,price\n1,Oslo,1,10\n2,Oslo,2,20\n1,Rome,3,15\n3,Rome,1,35\n"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+
 from cli.running import fitted, refusal, run, run_process
 
 TABLE = b"x,city,y\n" + b"".join(b"%d,c%d,%d\n" % (i * 7 % 11, i % 3, i * i) for i in range(300))

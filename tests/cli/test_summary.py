@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from cli.running import fitted, refusal, run
 
 from anyloss import Regressor, metrics
+from cli.running import fitted, refusal, run
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import BY_HAND, POLYGONAL, linear_program, reached, table
 from scipy.optimize import minimize
 
 from anyloss import InputError, Regressor
+from oracles import BY_HAND, POLYGONAL, linear_program, reached, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::anyloss.errors.Notice")
 
@@ -87,11 +87,16 @@ def test_kinks_with_curvature_match_a_constrained_solver(formula, smooth, l2):
         lambda v: np.mean(v[3:] + smooth(y - A @ v[:3])) + l2 * v[:2] @ v[:2],
         np.r_[0, 0, 0, abs(y)],
         method="SLSQP",
-        constraints={"type": "ineq", "fun": lambda v: np.r_[v[3:] - y + A @ v[:3], v[3:] + y - A @ v[:3]]},
+        constraints={
+            "type": "ineq",
+            "fun": lambda v: np.r_[v[3:] - y + A @ v[:3], v[3:] + y - A @ v[:3]],
+        },
         options={"ftol": 1e-14, "maxiter": 1000},
     )
     model = Regressor(formula, l2=l2).fit(X, y)
-    assert reached(model, lambda r: abs(r) + smooth(r), X, y, l2=l2) == pytest.approx(other.fun, 1e-9)
+    assert reached(model, lambda r: abs(r) + smooth(r), X, y, l2=l2) == pytest.approx(
+        other.fun, 1e-9
+    )
 
 
 @pytest.mark.parametrize("name", ["engel", "stackloss"])
@@ -99,7 +104,9 @@ def test_published_quantile_regressions(reference, name):
     answers = json.loads((reference / "classic/answers.json").read_text())[name]
     frame = pd.read_csv(reference / f"classic/{name}.csv")
     for q, known in answers["fits"].items():
-        model = Regressor(f"quantile({q})").fit(frame[answers["terms"][1:]], frame[answers["target"]])
+        model = Regressor(f"quantile({q})").fit(
+            frame[answers["terms"][1:]], frame[answers["target"]]
+        )
         assert [model.intercept_, *model.coef_] == pytest.approx(known["coef"], 1e-11)
 
 

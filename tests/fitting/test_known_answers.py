@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import FIVE_X, FIVE_Y, table
 from scipy.optimize import least_squares
 
 from anyloss import FitError, InputError, Notice, Regressor
+from oracles import FIVE_X, FIVE_Y, table
 
 NIST_DIGITS = {"Norris": 12, "Pontius": 12, "NoInt1": 14, "NoInt2": 14, "Filip": 7, "Longley": 12}
 NIST_DIGITS |= {f"Wampler{i + 1}": digits for i, digits in enumerate([9, 12, 9, 7, 5.5])}
@@ -85,7 +85,9 @@ def test_timestamps_with_one_wild_value(loss, wild):
 def test_ninety_points_of_a_hundred_on_a_line(loss):
     rng = np.random.default_rng(3)
     x = rng.uniform(0, 10, 100)
-    model = Regressor(loss).fit(x[:, None], 2 * x + 3 + (x > np.sort(x)[89]) * rng.normal(0, 9, 100))
+    model = Regressor(loss).fit(
+        x[:, None], 2 * x + 3 + (x > np.sort(x)[89]) * rng.normal(0, 9, 100)
+    )
     assert model.converged_
     assert (model.coef_[0], model.intercept_) == pytest.approx((2, 3), 1e-10)
 
@@ -114,7 +116,9 @@ def test_more_columns_than_rows(loss):
     assert model.coef_ * np.arange(1, 26) == pytest.approx(smallest, 1e-8)
 
 
-@pytest.mark.parametrize("loss", ["r", "-r^2", "exp(r)", "-abs(y)*r", "max(r, 2*r)", "log(1+exp(-y*p))"])
+@pytest.mark.parametrize(
+    "loss", ["r", "-r^2", "exp(r)", "-abs(y)*r", "max(r, 2*r)", "log(1+exp(-y*p))"]
+)
 def test_a_loss_with_no_minimum_is_an_error_that_carries_its_history(loss):
     with pytest.raises(FitError, match="no minimum") as caught:
         Regressor(loss).fit(FIVE_X, [-1, -1, 1, 1, 1])

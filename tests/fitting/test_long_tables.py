@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from oracles import table
 from scipy.optimize import linprog
 
 from anyloss import InputError, Regressor
+from oracles import table
 
 N = 150_000
 
@@ -98,7 +98,7 @@ def test_storage_does_not_change_the_fit(loss):
 def test_one_missing_cell_that_no_sample_holds_is_named(loss, l1):
     X, y = table(N, 5)
     X[123_457, 3] = np.nan
-    with pytest.raises(InputError, match='NaN .* column "x3", row 123457'):
+    with pytest.raises(InputError, match=r'NaN .* column "x3", row 123457'):
         Regressor(loss, l1=l1).fit(X, y)
 
 

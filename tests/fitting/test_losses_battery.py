@@ -2,6 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
+
+from anyloss import Regressor
+from anyloss.losses import NAMED, resolve
 from oracles import (
     AUTOMATIC,
     BY_HAND,
@@ -15,10 +19,6 @@ from oracles import (
     reached,
     table,
 )
-from scipy import sparse
-
-from anyloss import Regressor
-from anyloss.losses import NAMED, resolve
 
 
 def least(loss, X, y, **options):

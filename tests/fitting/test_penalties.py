@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import BY_HAND, POLYGONAL, SMOOTH, linear_program, reached, table
 from scipy import sparse
 from scipy.optimize import nnls
 from sklearn.linear_model import ElasticNet, Lasso, LassoCV, Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from anyloss import InputError, Regressor
+from oracles import BY_HAND, POLYGONAL, SMOOTH, linear_program, reached, table
 
 
 def lasso_gap(model, X, y, l1):

@@ -4,7 +4,8 @@ from scipy import sparse
 from sklearn.linear_model import SGDRegressor
 
 from anyloss import FitError, InputError, Regressor
-from anyloss.fitting import Settings, fit, kernel, stochastic
+from anyloss.fitting import Settings, fit
+from anyloss.fitting.textbook import kernel, stochastic
 from anyloss.rows import Rows, from_arrays
 from anyloss.rows.local import Local
 

@@ -6,8 +6,9 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from cli.running import run
 from playwright.sync_api import expect, sync_playwright
+
+from cli.running import run
 
 NAME = "<b>$x_1$</b>"
 TARGET = "</script><i>y</i>"

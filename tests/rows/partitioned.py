@@ -1,8 +1,9 @@
 """A table that is awkward to fit in parts, and the fits that must not mind."""
 
 import numpy as np
-import oracles
 import pandas as pd
+
+import oracles
 
 OPTIONS = [
     {"loss": "squared"},

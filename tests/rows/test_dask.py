@@ -7,16 +7,16 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
-from cli.running import fitted, refusal, run
 from distributed import Client, LocalCluster
-from rows.partitioned import FEATURES, OPTIONS, assert_same_fit, sorted_table
 from scipy import sparse
 
+import oracles
 from anyloss import InputError, Regressor, metrics
 from anyloss.rows import cluster
+from cli.running import fitted, refusal, run
+from rows.partitioned import FEATURES, OPTIONS, assert_same_fit, sorted_table
 
 TABLE = sorted_table(3000)
 LOOPBACK = {
@@ -85,7 +85,9 @@ def long_arrays():
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_uneven_and_empty_partitions_get_the_fit_in_memory(client, options, monkeypatch):
-    monkeypatch.setattr("anyloss.fitting.geometry.SMALL", 0)  # or the rows would just be fetched
+    monkeypatch.setattr(
+        "anyloss.fitting.geometry.survey.SMALL", 0
+    )  # or the rows would just be fetched
     found, expected = (
         Regressor(**options).fit(table[FEATURES], table["y"], table["w"], table[["cost"]])
         for table in (uneven(TABLE), TABLE)

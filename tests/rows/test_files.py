@@ -5,15 +5,15 @@ import subprocess
 import tracemalloc
 
 import numpy as np
-import oracles
 import pandas as pd
 import polars as pl
 import pytest
-from cli.running import COMMAND, fitted, run
-from rows.partitioned import FEATURES, OPTIONS, assert_same_fit, sorted_table
 
+import oracles
 from anyloss import InputError, Regressor
 from anyloss.tables import delimited
+from cli.running import COMMAND, fitted, run
+from rows.partitioned import FEATURES, OPTIONS, assert_same_fit, sorted_table
 
 TABLE = sorted_table(600)
 QUERY = pl.from_pandas(TABLE).lazy()
@@ -24,7 +24,7 @@ def beyond_memory(small_pieces, monkeypatch):
     monkeypatch.setattr("anyloss.tables.text.PIECE", 9000)
     monkeypatch.setattr("anyloss.tables.sources.BATCH_CELLS", 900)
     monkeypatch.setattr("anyloss.rows.lazy.BATCH_CELLS", 900)
-    monkeypatch.setattr("anyloss.fitting.geometry.SMALL", 0)
+    monkeypatch.setattr("anyloss.fitting.geometry.survey.SMALL", 0)
 
 
 @pytest.fixture

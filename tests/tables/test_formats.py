@@ -12,10 +12,10 @@ import pytest
 import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tables.reading import read
 
 from anyloss.errors import InputError
 from anyloss.tables import workbook
+from tables.reading import read
 
 CLEAN = "x,y\n1.5,2\n3,4.25\n-5,6\n"
 VALUES = {"x": [1.5, 3, -5], "y": [2, 4.25, 6]}

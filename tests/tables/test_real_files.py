@@ -2,11 +2,11 @@ import json
 
 import polars as pl
 import pytest
-from tables.reading import read
 
 from anyloss.tables.conversion import read_values
 from anyloss.tables.scan import Scan
 from anyloss.tables.sources import Source
+from tables.reading import read
 
 FILES = [
     *("auto-mpg-bom.csv", "auto-mpg.data", "divorce.csv", "energy-cr.csv", "energy.xlsx"),

@@ -13,7 +13,7 @@ import numpy as np
 
 from anyloss.fitting.medians import quantile
 from anyloss.fitting.moments import EPSILON
-from anyloss.fitting.threshold import NORMAL_MEDIAN
+from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
 

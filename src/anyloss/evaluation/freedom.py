@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from anyloss.fitting import Fit, Settings
-from anyloss.fitting.geometry import survey
+from anyloss.fitting.geometry.rank import of_tall
+from anyloss.fitting.geometry.survey import survey
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.rank import of_tall
 from anyloss.model import Model
 from anyloss.rows import Rows
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from anyloss.evaluation.density import NoDensity, window_for
 from anyloss.evaluation.threshold import feedback
-from anyloss.fitting.basis import Basis
 from anyloss.fitting.curvature import Dense
-from anyloss.fitting.geometry import MAX_FACTORED, survey
+from anyloss.fitting.geometry.basis import Basis
+from anyloss.fitting.geometry.rank import of_tall
+from anyloss.fitting.geometry.survey import MAX_FACTORED, survey
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.rank import of_tall
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
 from anyloss.rows.local import height

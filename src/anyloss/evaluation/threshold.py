@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyloss.fitting.medians import median_residual
-from anyloss.fitting.threshold import NORMAL_MEDIAN
+from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
 from anyloss.losses import NAMED, Loss
 from anyloss.rows import Block, Rows
 

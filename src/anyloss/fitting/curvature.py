@@ -35,7 +35,9 @@ class Dense:
     @cached_property
     def scaled(self) -> np.ndarray:
         """The matrix with a unit diagonal."""
-        return self.matrix / self.scale / self.scale[:, None]
+        scaled = self.matrix / self.scale
+        scaled /= self.scale[:, None]
+        return scaled
 
     @cached_property
     def root(self) -> np.ndarray | None:
@@ -77,7 +79,7 @@ class Dense:
 
 
 def with_diagonal(matrix: np.ndarray, extra: float | np.ndarray) -> np.ndarray:
-    if not np.any(extra):
+    if not np.count_nonzero(extra):
         return matrix
     result = matrix.copy()
     result.flat[:: len(matrix) + 1] += extra

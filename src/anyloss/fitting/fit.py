@@ -11,7 +11,7 @@ from anyloss.descent import History, Iterate, Outcome, Run, Stop, Watch, descend
 from anyloss.errors import FitError
 from anyloss.fitting import starting
 from anyloss.fitting.folds import folds
-from anyloss.fitting.geometry import deviations
+from anyloss.fitting.geometry.survey import deviations
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.solver import Solver
@@ -104,7 +104,7 @@ def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
             penalty, path = choose(rows, loss, intercept, penalty, settings.searched, parts)
         problem = Problem(rows, loss, intercept, penalty, start)
         if settings.is_textbook:
-            from anyloss.fitting.textbook import fit_by_rule
+            from anyloss.fitting.textbook.by_rule import fit_by_rule
 
             result = fit_by_rule(problem, settings, watch)
         else:

@@ -17,7 +17,9 @@ def median_residual(rows: Rows, theta: np.ndarray, look: Block) -> float:
         low, high = 0.0, math.inf
         if margin < 0.5:
             sizes, total = abs(look.residual(theta)), look.total(np.ones(len(look)))
-            low, high = (quantile(sizes, (0.5 + m) * total, look.weights) for m in (-margin, margin))
+            low, high = (
+                quantile(sizes, (0.5 + m) * total, look.weights) for m in (-margin, margin)
+            )
         below, values, weighted = rows.sum(partial(_band, theta, low, high))
         values, weights = np.concatenate(values), np.concatenate(weighted) if weighted else None
         wanted, within = rows.weight / 2 - below, len(values) if weights is None else weights.sum()

@@ -64,7 +64,7 @@ class Objective:
         return Point(theta, value + penalty.value(theta), 2 * penalty.l2 * theta - pull, spread)
 
     def hessian(self, theta: np.ndarray, signed: bool = False) -> tuple[np.ndarray, float]:
-        """The loss's Hessian and its mean curvature. Unless `signed`, concave rows count as flat."""
+        """The loss's Hessian and mean curvature. Unless `signed`, concave rows count as flat."""
         curves = self.curves
 
         def terms(block: Block) -> tuple[np.ndarray, float]:

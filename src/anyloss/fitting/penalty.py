@@ -25,15 +25,15 @@ class Penalty:
 
     @cached_property
     def is_bounded(self) -> bool:
-        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        return bool(np.count_nonzero(np.isfinite([self.lower, self.upper])))
 
     @cached_property
     def has_corners(self) -> bool:
-        return bool(self.l1.any()) or self.is_bounded
+        return bool(np.count_nonzero(self.l1)) or self.is_bounded
 
     @cached_property
     def is_free_of_charge(self) -> bool:
-        return not (self.l1.any() or self.l2.any())
+        return not (np.count_nonzero(self.l1) or np.count_nonzero(self.l2))
 
     def value(self, theta: np.ndarray) -> float:
         if self.is_free_of_charge:
@@ -42,7 +42,7 @@ class Penalty:
 
     def rise(self, theta: np.ndarray, target: np.ndarray) -> float:
         """How much more the corners charge at `target` than at `theta`."""
-        return float(np.dot(self.l1, abs(target) - abs(theta)))
+        return float(np.dot(self.l1, abs(target) - abs(theta))) if self.has_corners else 0.0
 
     def feasible(self, theta: np.ndarray) -> np.ndarray:
         return np.clip(theta, self.lower, self.upper) if self.is_bounded else theta
@@ -54,9 +54,14 @@ class Penalty:
 
     def steepest(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The smallest subgradient: zero for a coordinate that a corner holds in place."""
-        up = np.where(theta < self.upper, gradient + np.where(theta < 0, -self.l1, self.l1), 0)
-        down = np.where(theta > self.lower, gradient + np.where(theta > 0, self.l1, -self.l1), 0)
-        return np.minimum(up, 0) + np.maximum(down, 0)
+        side = np.sign(theta)
+        pull, hold = gradient + side * self.l1, self.l1 * (side == 0)
+        up, down = np.minimum(pull + hold, 0.0), np.maximum(pull - hold, 0.0)
+        return (
+            up * (theta < self.upper) + down * (theta > self.lower)
+            if self.is_bounded
+            else up + down
+        )
 
     def at_corner(self, theta: np.ndarray) -> np.ndarray:
         corner = (theta == 0) & (self.l1 > 0)

@@ -9,14 +9,14 @@ import numpy as np
 from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.errors import InputError
 from anyloss.fitting import starting
-from anyloss.fitting.geometry import MAX_FACTORED, survey
-from anyloss.fitting.kinks import Kinked
+from anyloss.fitting.geometry.survey import MAX_FACTORED, survey
+from anyloss.fitting.kinks.kinked import Kinked
 from anyloss.fitting.moments import Moments
-from anyloss.fitting.newton import NO_MINIMUM, Newton
 from anyloss.fitting.objective import FromMoments, Objective, curves_of
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.stretching import Stretch
-from anyloss.fitting.threshold import Threshold
+from anyloss.fitting.smooth.newton import NO_MINIMUM, Newton
+from anyloss.fitting.smooth.stretching import Stretch
+from anyloss.fitting.smooth.threshold import Threshold
 from anyloss.formula.shape import check_joins
 from anyloss.losses import Loss, resolve
 from anyloss.rows import Block, Rows
@@ -99,12 +99,16 @@ class Solver:
             stretch = Stretch(loss, newton)
             if rehearse:
                 self._rehearse(stretch, penalty, rough)
-            yield from stretch.steps(geometry.rows, penalty, aim)
+            # On a small table the last step is Newton's own, and polishes the fit by itself.
+            yield from stretch.steps(geometry.rows, penalty, aim if stretch.value > 1 else tol)
 
     def _start(self, penalty: Penalty) -> None:
         geometry, newton, loss = self.geometry, self.newton, self._given
-        few = geometry.look.take(slice(0, None, len(geometry.look) // 16 + 1))
-        convex = loss.is_convex(few.y, few.data)
+        if loss.is_uniform:
+            convex = loss.is_convex()
+        else:
+            few = geometry.look.take(slice(0, None, len(geometry.look) // 16 + 1))
+            convex = loss.is_convex(few.y, few.data)
         if not self._has_start:
             newton.theta = starting.least_squares(geometry, penalty)
             if not convex:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from anyloss.descent import Iterate
-from anyloss.fitting.geometry import Geometry
+from anyloss.fitting.geometry.survey import Geometry
 from anyloss.fitting.objective import Objective, Point, mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.losses import Loss

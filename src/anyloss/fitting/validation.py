@@ -5,13 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
-from anyloss.fitting import corners
 from anyloss.fitting.curvature import Dense, with_diagonal
 from anyloss.fitting.folds import Fold
-from anyloss.fitting.geometry import Geometry, survey
+from anyloss.fitting.geometry.survey import Geometry, survey
 from anyloss.fitting.moments import Moments
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.smooth import corners
 from anyloss.fitting.solver import Solver
 from anyloss.fitting.working_set import solver_for
 from anyloss.losses import Loss

@@ -11,7 +11,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.solver import MAX_GRAM_COLUMNS, Solver
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import in_memory, settled
+from anyloss.rows.arrays import settled
 
 _FIRST_SIZE = 100
 _ROUGH = 1e-4  # the gap that will do while columns are still being chosen
@@ -36,7 +36,7 @@ class WorkingSet:
     ) -> None:
         self.loss = self._given = loss
         if rows.is_sparse and rows.size <= _MAX_KEPT_CELLS:
-            rows = settled(rows, _by_column(in_memory(rows) or rows.sample(rows.n)))
+            rows = settled(rows, _by_column(rows.in_memory() or rows.sample(rows.n)))
         self._rows, self._intercept = rows.with_model(intercept), intercept
         self._has_start = start is not None
         self._model = np.zeros(rows.p + intercept) if start is None else start
@@ -89,7 +89,9 @@ class WorkingSet:
     def _widened(self, penalty: Penalty, kept: np.ndarray) -> np.ndarray:
         pressure = np.where(kept, 0, self._pressure(penalty))
         # A sparse column costs little, so more of them are worth a round saved.
-        room = max(2 * int(np.count_nonzero(self._model)), _FIRST_SIZE) * (1 + 2 * self._rows.is_sparse)
+        room = max(2 * int(np.count_nonzero(self._model)), _FIRST_SIZE) * (
+            1 + 2 * self._rows.is_sparse
+        )
         # Columns that nearly qualify come too, which saves a round.
         count = min(room, 2 * int(np.sum(pressure > 1)) + room // 8, len(pressure) - 1)
         keenest = np.argpartition(-pressure, count)[:count]

@@ -59,7 +59,12 @@ def integer_power(base: Any, exponent: int) -> Any:
     return result
 
 
-ARRAY_FUNCTIONS: dict[str, Any] = {**NUMPY, "max": np.maximum, "min": np.minimum, "integer_power": integer_power}
+ARRAY_FUNCTIONS: dict[str, Any] = {
+    **NUMPY,
+    "max": np.maximum,
+    "min": np.minimum,
+    "integer_power": integer_power,
+}
 
 
 def as_text(expression: Expr) -> str:

@@ -11,7 +11,7 @@ from anyloss.rows.block import Block
 from anyloss.rows.local import Local, height
 from anyloss.rows.table import Rows, spelled
 
-_THREADED_CELLS = 2**18  # below this, handing work to a thread costs more than doing it
+_THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
 
 
 def from_arrays(
@@ -50,7 +50,7 @@ def of_block(
     edges = pairwise(n * i // count for i in range(count + 1))
     pieces = [block.take(slice(*edge)) for edge in edges] if count > 1 else [block]
     return Rows(
-        Local(pieces.__getitem__, count, block),
+        Local(pieces.__getitem__, count),
         names,
         n=present,
         span=span or n,
@@ -59,15 +59,8 @@ def of_block(
         is_sparse=block.is_sparse,
         columns=tuple(block.data),
         threads=threads,
+        whole=block,
     )
-
-
-def in_memory(rows: Rows) -> Block | None:
-    """All the rows as one block, those of weight zero included, if that takes no copying."""
-    block = rows.storage.whole if isinstance(rows.storage, Local) else None
-    for view in rows.views:
-        block = None if block is None else view(block)
-    return block
 
 
 def settled(rows: Rows, block: Block | None = None) -> Rows:

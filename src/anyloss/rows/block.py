@@ -151,6 +151,10 @@ class Block:
         """The same rows with other columns, which are already shifted."""
         return Block(X, self.y, self.weights, self.data, self.numbers, self.intercept)
 
+    def with_columns(self, columns: np.ndarray) -> "Block":
+        shift = None if self.shift is None else self.shift[columns]
+        return self.with_matrix(self.stored[:, columns]).with_model(self.intercept, shift)
+
     def with_weights(self, weights: np.ndarray | None) -> "Block":
         return Block(
             self.stored, self.y, weights, self.data, self.numbers, self.intercept, self.shift

@@ -16,31 +16,26 @@ MAX_HEIGHT = 2**15  # keeps a block's vectors in the cache as well
 
 @dataclass(frozen=True)
 class Local:
-    """`load(i)` gives the i-th of `count` pieces. Each is a task for a thread.
-
-    `whole` is the block that they were cut from, if there is one.
-    """
+    """`load(i)` gives the i-th of `count` pieces. Each is a task for a thread."""
 
     load: Callable[[int], Block]
     count: int
-    whole: Block | None = None
 
     def sum(self, summand: Summand, threads: int | None, tall: bool) -> Terms:
-        def task(index: int) -> Terms:
-            return sum_blocks(self.load(index), summand, tall)
-
         if self.count == 1:
-            return task(0)
+            return sum_blocks(self.load(0), summand, tall)
         with single_threaded_blas():
-            return add(in_order(task, self.count, threads))
+            return add(
+                in_order(lambda i: sum_blocks(self.load(i), summand, tall), self.count, threads)
+            )
 
 
 def sum_blocks(piece: Block, summand: Summand, tall: bool) -> Terms:
     """The sum over a piece of any size, a cache-sized block at a time."""
     with np.errstate(all="ignore"):  # each thread has its own error state
-        if piece.is_sparse or not len(piece):
-            return summand(piece)
         X = piece.stored
+        if piece.is_sparse or X.size + 16 * len(X) <= BLOCK_CELLS:
+            return summand(piece.with_weights(piece.weights))  # a copy, to keep no converted X
         # In column order, a short block is a great many tiny reads.
         rows = max(height(X.shape[1], tall), _MIN_RUN * (X.strides[0] < X.strides[1]))
         return add(map(summand, piece.split(rows)))
@@ -48,4 +43,4 @@ def sum_blocks(piece: Block, summand: Summand, tall: bool) -> Terms:
 
 def height(columns: int, tall: bool = False) -> int:
     rows = min(BLOCK_CELLS // max(columns, 1) + 1, MAX_HEIGHT)
-    return max(rows, min(2 * columns, 4096)) if tall else rows
+    return max(rows, min(3 * columns, 6000)) if tall else rows

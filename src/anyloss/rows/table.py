@@ -32,7 +32,8 @@ def add(terms: Iterable[Terms]) -> Terms:
 @dataclass(frozen=True)
 class Rows:
     """`n` counts the rows of positive weight, and `span` all of them. `size` is the number of
-    cells that a pass reads, and `views` are applied to each block on its way to a sum."""
+    cells that a pass reads, and `views` are applied to each block on its way to a sum. `whole` is
+    the block that the storage was cut from, if there is one."""
 
     storage: Storage
     names: Sequence[str]
@@ -44,6 +45,7 @@ class Rows:
     columns: tuple[str, ...] = ()
     threads: int | None = None
     views: tuple[Callable[[Block], Block], ...] = ()
+    whole: Block | None = None
 
     @property
     def p(self) -> int:
@@ -67,6 +69,12 @@ class Rows:
         """The rows that `choose` takes from each block, brought together in memory."""
         return joined(self.sum(lambda block: ([choose(block)],))[0])
 
+    def in_memory(self) -> Block | None:
+        """All the rows as one block, those of weight zero included, if that takes no joining."""
+        if self.whole is None:
+            return None
+        return reduce(lambda block, view: view(block), self.views, self.whole)
+
     def vector(self, entries: Callable[[Block], np.ndarray]) -> np.ndarray:
         """One number for every row, by row number."""
         vector = np.zeros(self.span)
@@ -82,7 +90,7 @@ class Rows:
 
     def with_columns(self, columns: np.ndarray) -> "Rows":
         return self.view(
-            lambda block: block.with_matrix(block.X[:, columns]),
+            lambda block: block.with_columns(columns),
             names=[self.names[j] for j in columns.tolist()],
             size=self.size * len(columns) // max(self.p, 1),
         )
@@ -102,8 +110,9 @@ class Rows:
         periodic one misleads. The draw is the same every time.
         """
         if count >= self.n:
-            whole = self.n == self.span
-            return self.gather(lambda b: b if whole else b.where(np.ones(len(b), bool)))
+            if self.n < self.span:
+                return self.gather(lambda block: block.where(np.ones(len(block), bool)))
+            return self.in_memory() or self.gather(lambda block: block)
         stretch = self.n / count
         if self.n < self.span:
 

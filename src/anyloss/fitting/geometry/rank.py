@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.fitting.basis import Basis
+from anyloss.fitting.geometry.basis import Basis
 from anyloss.fitting.moments import EPSILON, Moments
 from anyloss.fitting.penalty import Penalty
 from anyloss.rows import Block, Rows

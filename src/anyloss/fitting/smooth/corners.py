@@ -3,8 +3,8 @@
 import numpy as np
 
 from anyloss.fitting.curvature import Curvature
-from anyloss.fitting.implicit import Implicit
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.smooth.implicit import Implicit
 
 _MAX_FACES = 2000
 

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.fitting import sampling
-from anyloss.fitting.basis import Basis
 from anyloss.fitting.curvature import Dense
+from anyloss.fitting.geometry import sampling
+from anyloss.fitting.geometry.basis import Basis
+from anyloss.fitting.geometry.rank import Spectrum, of_tall, of_wide
 from anyloss.fitting.moments import Moments
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.rank import Spectrum, of_tall, of_wide
 from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import in_memory, settled
+from anyloss.rows.arrays import settled
 
 MAX_FACTORED = 5000
 MAX_FACTORED_SPARSE = 1000  # beyond this, products through sparse rows are cheaper than a factor
-SMALL = 2**20  # cells; such a table is copied and centred, and its fit is polished to rounding
+SMALL = 2**19  # cells; such a table is copied and centred, and its fit is polished to rounding
 _SWEPT_FROM = 2**18  # sparse cells from which coordinate descent repays loading Numba
 _MAX_HELD = 2**25
 MAX_INFLATION = 1e8  # X'X keeps half its digits
+_MAX_TO_STEER = 1e12  # it still steers a descent, which spares a long table its rotation
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Geometry:
         """A sparse X in column order, unless it is too large to hold."""
         if not self.rows.is_sparse or self.rows.size > _MAX_HELD:
             return None
-        block = in_memory(self.rows) or self.rows.sample(self.rows.n)
+        block = self.rows.in_memory() or self.rows.sample(self.rows.n)
         X = block.X.tocsc()
         if isinstance(block.numbers, range):
             return X
@@ -105,6 +106,7 @@ def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored:
     rotates = not penalty.has_corners and np.count_nonzero(penalty.l2) in (0, rows.p)
     wide = rows.n < min(rows.p, MAX_FACTORED) and rotates and not rows.is_sparse
     count = sampling.sample_size(rows) if not is_small(rows) and rows.p <= limit else None
+    most = MAX_INFLATION if factored or is_small(rows) else _MAX_TO_STEER
     if count is None or whole or wide:
         look = rows.sample(rows.n if is_small(rows) or wide else 256)
         basis = Basis(intercept, _shift(look, is_small(rows) or wide) if intercept else None)
@@ -116,8 +118,8 @@ def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored:
         if rows.p > limit:
             return Geometry(working, working, basis, look)
         found = _measured(working, working, basis, look)
-        if count is None or _is_sound(found):
-            return _ranked(rows, found, penalty)
+        if count is None or _inflation(found) < most:
+            return _ranked(rows, found, penalty, most)
 
     sample = rows.sample(count)
     basis = Basis(
@@ -129,7 +131,7 @@ def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored:
     if enriched := sampling.enriched(working, sample, found.plain):
         sample, heavy = enriched
         found = _measured(working, settled(working, sample), basis, sample, heavy)
-    return _ranked(rows, found, penalty)
+    return _ranked(rows, found, penalty, most)
 
 
 def _shift(look: Block, always: bool = False) -> np.ndarray | None:
@@ -165,18 +167,18 @@ def _measured(
     return Geometry(rows, sample, basis, look, moments, Dense(moments.gram), heavy=heavy)
 
 
-def _is_sound(found: Geometry) -> bool:
-    return found.plain is not None and found.plain.inflation < MAX_INFLATION
+def _inflation(found: Geometry) -> float:
+    return np.inf if found.plain is None else found.plain.inflation
 
 
-def _ranked(rows: Rows, found: Geometry, penalty: Penalty) -> Geometry:
+def _ranked(rows: Rows, found: Geometry, penalty: Penalty, most: float) -> Geometry:
     """Deal with columns that repeat others, or nearly do. A penalty deals with them itself."""
-    if not penalty.is_free_of_charge or _is_sound(found):
+    if not penalty.is_free_of_charge or _inflation(found) < most:
         return found
     assert found.moments is not None
     spectrum = of_tall(found.sample, found.basis, found.moments)
     # Rotating a long table costs a matrix product in every pass.
-    can_do_without = not found.is_small and spectrum.inflation < MAX_INFLATION
+    can_do_without = not found.is_small and spectrum.inflation < most
     if not (can_do_without or penalty.has_corners or rows.is_sparse):
         return _rotated(
             rows, found.basis, spectrum, found.look, found.heavy, found.sample is found.rows

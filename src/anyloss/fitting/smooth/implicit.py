@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from anyloss.fitting import sweeps
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.smooth import sweeps
 from anyloss.rows import Block, Rows
 
 _MAX_PRODUCTS = 2000
@@ -17,7 +17,7 @@ _SWEEPS = 4
 
 @dataclass(frozen=True, eq=False)
 class Implicit:
-    """X' diag(bend) X / weight + diag(ridge). `columns` is X in column order, if that is at hand."""
+    """X' diag(bend) X / weight + diag(ridge). `columns` is X in column order, if at hand."""
 
     rows: Rows
     bend: np.ndarray
@@ -55,7 +55,9 @@ class Implicit:
 
         return self.rows.mean(product)[0] + self.ridge * v
 
-    def solve(self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0) -> np.ndarray:
+    def solve(
+        self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
+    ) -> np.ndarray:
         """Conjugate gradients, preconditioned as if the columns were centred and scaled."""
         mean, movable = self._mean, self._variance > 0
         inverse = np.where(movable if free is None else movable & free, 1 / self._variance, 0)

@@ -54,5 +54,5 @@ def enriched(rows: Rows, sample: Block, plain: Dense) -> tuple[Block, np.ndarray
 
     heavy = rows.gather(heaviest)
     light = ~np.isin(sample.places, heavy.places, kind="sort")
-    stands_for = (rows.n - len(heavy)) / max(np.count_nonzero(light), 1)
+    stands_for = (rows.n - len(heavy)) / max(int(light.sum()), 1)
     return joined([sample.with_weights(sample.weighted(stands_for * light)), heavy]), heavy.places

@@ -15,7 +15,7 @@ from anyloss.fitting.curvature import Dense
 from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.objective import Objective, curves_of
-from anyloss.fitting.scaling import Scaling
+from anyloss.fitting.textbook.scaling import Scaling
 from anyloss.rows import Block
 
 MAX_EXPANDED = 200  # columns, for an objective to be replaced by its Hessian

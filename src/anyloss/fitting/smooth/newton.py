@@ -8,13 +8,13 @@ import numpy as np
 from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.descent.line_search import Trial, search
 from anyloss.descent.memory import Memory
-from anyloss.fitting import corners
 from anyloss.fitting.curvature import Curvature, Dense, with_diagonal
-from anyloss.fitting.geometry import Geometry
-from anyloss.fitting.implicit import Implicit
+from anyloss.fitting.geometry.survey import Geometry
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.objective import Objective, Point
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.smooth import corners
+from anyloss.fitting.smooth.implicit import Implicit
 
 NO_MINIMUM = (
     "The loss has no minimum on these rows: it keeps falling as the coefficients grow. Check its "
@@ -94,7 +94,7 @@ class Newton:
                 self.level = math.sqrt(point.spread) / self.geometry.unit or 1.0
             target, slope, decrease, gap = self._aim(objective, point, tol)
             if gap > tol and full_steps >= 2 and len(gaps) >= 2:
-                gap = _after_step(*gaps[-2:], gap, tol)
+                gap = _after_step(gaps[-2], gaps[-1], gap, tol)
             if gap <= tol and self.damping > _LEAST_DAMPING:
                 self.damping = _LEAST_DAMPING  # damping hides what is left along flat directions
                 target, slope, decrease, gap = self._aim(objective, point, tol)
@@ -120,7 +120,7 @@ class Newton:
         rows, m = objective.rows, len(self.theta)
         if self.geometry.plain is None:
             return 1.0
-        if rows.size * m + m**3 < 2**22:
+        if rows.size * m + m**3 < 2**23:
             return 1.0
         per_cell = rows.size / rows.n * (30 if rows.is_sparse else 1) + m**3 / rows.size
         return 3.6 + per_cell / 25

@@ -13,10 +13,16 @@ from anyloss.descent.textbook import Stepper
 from anyloss.errors import FitError, InputError
 from anyloss.fitting.fit import Fit, Problem
 from anyloss.fitting.objective import mean_loss
-from anyloss.fitting.remembering import Remembered
-from anyloss.fitting.scaling import Scaling, Spread, offset_of, robust_scale, with_threshold
+from anyloss.fitting.online.remembering import Remembered
 from anyloss.fitting.settings import Settings
-from anyloss.fitting.stochastic import LOOK, Epochs
+from anyloss.fitting.textbook.scaling import (
+    Scaling,
+    Spread,
+    offset_of,
+    robust_scale,
+    with_threshold,
+)
+from anyloss.fitting.textbook.stochastic import LOOK, Epochs
 from anyloss.losses import resolve
 from anyloss.rows import Rows
 

@@ -13,13 +13,13 @@ import numpy as np
 from anyloss.descent import Iterate, descend
 from anyloss.descent.line_search import Trial, search
 from anyloss.errors import InputError
-from anyloss.fitting import corners
 from anyloss.fitting.curvature import Dense, with_diagonal
 from anyloss.fitting.fit import Fit, Problem, solve
+from anyloss.fitting.kinks.rounding import Rounded, Smooth
 from anyloss.fitting.objective import Curve, Objective, Point
-from anyloss.fitting.rounding import Rounded, Smooth
-from anyloss.fitting.scaling import Scaling, offset_of, robust_scale, with_threshold
 from anyloss.fitting.settings import Settings
+from anyloss.fitting.smooth import corners
+from anyloss.fitting.textbook.scaling import Scaling, offset_of, robust_scale, with_threshold
 from anyloss.rows import Block
 from anyloss.rows.arrays import of_block
 from anyloss.rows.block import joined

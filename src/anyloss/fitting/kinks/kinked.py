@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anyloss.descent import Iterate, Outcome, Stop
-from anyloss.fitting import near_rows, starting
+from anyloss.fitting import starting
+from anyloss.fitting.kinks import near_rows
+from anyloss.fitting.kinks.near_rows import Holding, Nearness
+from anyloss.fitting.kinks.rounding import Rounded, Smooth
 from anyloss.fitting.medians import median, quantile
-from anyloss.fitting.near_rows import Holding, Nearness
-from anyloss.fitting.newton import NO_MINIMUM, Newton
 from anyloss.fitting.objective import Objective, curves_of, mean_loss
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.rounding import Rounded, Smooth
+from anyloss.fitting.smooth.newton import NO_MINIMUM, Newton
 from anyloss.rows import Block, Rows
 from anyloss.rows.block import joined
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _MAX_NARROWINGS = 7
 _MAX_SOLVES = 50
+_CUT_FROM = 3.5  # times the rows wanted; a shorter table is solved whole
 
 
 class Kinked:
@@ -38,10 +40,10 @@ class Kinked:
     def steps(self, penalty: Penalty, tol: float) -> Iterator[Iterate]:
         rows, m = self.geometry.rows, len(self.newton.theta)
         # A rounded fit is off by about sqrt(m/n) of the residuals' spread.
-        wanted = max(60 * m, 1.5 * math.sqrt(rows.n * m), 500)
-        if 4 * wanted < rows.n and self.geometry.is_small:
+        wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), 400)
+        if _CUT_FROM * wanted < rows.n and self.geometry.is_small:
             yield starting.iterate(rows, self.loss, penalty, self.newton.theta)
-        while 4 * wanted < rows.n:
+        while _CUT_FROM * wanted < rows.n:
             share = wanted / rows.n
             self._narrow(penalty, share)
             if self.geometry.sample is not rows:

@@ -8,9 +8,9 @@ from anyloss.descent import Iterate
 from anyloss.fitting import starting
 from anyloss.fitting.medians import median_residual
 from anyloss.fitting.moments import EPSILON
-from anyloss.fitting.newton import Newton
 from anyloss.fitting.objective import Objective, curves_of
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.smooth.newton import Newton
 from anyloss.rows import Rows
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Threshold:
         theta, tuning = self.newton.theta, self._given.tuning
         assert tuning is not None
         median = median_residual(rows, theta, self.newton.geometry.look)
-        # Where most rows fit exactly the scale is zero, and rounding is the least that means anything.
+        # Where most rows fit exactly the scale is zero, and less than rounding means nothing.
         return max(tuning * median / NORMAL_MEDIAN, 16 * self._rounding())
 
     def _rounding(self) -> float:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from anyloss.fitting import interior
 from anyloss.fitting.curvature import with_diagonal
-from anyloss.fitting.geometry import Geometry
+from anyloss.fitting.geometry.survey import Geometry
+from anyloss.fitting.kinks import interior
+from anyloss.fitting.kinks.rounding import Smooth
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.rounding import Smooth
 from anyloss.rows import Block
 from anyloss.rows.block import joined
 from anyloss.rows.table import scrambled
@@ -77,7 +77,7 @@ class Nearness:
 
 class Step(NamedTuple):
     """The small problem's minimum, and its duality gap there (infinite if it was not found).
-    `decrease` is from the point it was posed at, and `slopes` are those of each near row's kinks."""
+    `decrease` is from where it was posed, and `slopes` are those of each near row's kinks."""
 
     theta: np.ndarray
     gap: float

@@ -132,7 +132,7 @@ def _follow(
 
 
 def _normal(kinks: Kinks, stiffness: np.ndarray, hessian: np.ndarray) -> _Solve:
-    """Newton's system with every slope eliminated: small and quick, but its condition is squared."""
+    """Newton's system with every slope eliminated: quick, but its condition is squared."""
     system = kinks.gram(stiffness) + hessian
     scale = np.sqrt(system.diagonal())
     system /= scale * scale[:, None]

@@ -14,13 +14,19 @@ from anyloss.descent.rates import schedule
 from anyloss.descent.rules import rule_named
 from anyloss.descent.textbook import Gap, Guard, Stepper, scheduled, tuned
 from anyloss.errors import InputError
-from anyloss.fitting import stochastic
 from anyloss.fitting.fit import Fit, Problem, solve
-from anyloss.fitting.geometry import MAX_FACTORED
+from anyloss.fitting.geometry.survey import MAX_FACTORED
 from anyloss.fitting.objective import Objective, curves_of
-from anyloss.fitting.optimum import MAX_EXPANDED, Estimate, Optimum
-from anyloss.fitting.scaling import Scaling, Spread, offset_of, robust_scale, with_threshold
 from anyloss.fitting.settings import Settings
+from anyloss.fitting.textbook import stochastic
+from anyloss.fitting.textbook.optimum import MAX_EXPANDED, Estimate, Optimum
+from anyloss.fitting.textbook.scaling import (
+    Scaling,
+    Spread,
+    offset_of,
+    robust_scale,
+    with_threshold,
+)
 from anyloss.losses import resolve
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled

@@ -9,12 +9,11 @@ import numpy as np
 
 from anyloss.descent import Iterate
 from anyloss.descent.textbook import Evaluate, Gap, Stepper
-from anyloss.fitting import kernel
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.scaling import Scaling
+from anyloss.fitting.textbook import kernel
+from anyloss.fitting.textbook.scaling import Scaling
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import in_memory
 from anyloss.rows.block import joined
 
 Rates = Callable[[int, int], np.ndarray]  # from this step of the epoch on, this many
@@ -213,7 +212,7 @@ def _slowing(peak: float, brake: float, done: int, count: int) -> np.ndarray:
 def _hands(rows: Rows, seed: int) -> Iterator[Block]:
     """The rows dealt at random into hands that fit in memory. Every block gives to every hand, so
     a sorted table is mixed as well as any. Each hand is one pass, which reads only its own rows."""
-    if (whole := in_memory(rows)) is not None:
+    if (whole := rows.in_memory()) is not None:
         yield whole
         return
     cells = rows.size + 4 * rows.span

@@ -13,9 +13,9 @@ import numpy as np
 
 from anyloss.descent import Iterate
 from anyloss.fitting import starting
-from anyloss.fitting.newton import Newton
 from anyloss.fitting.objective import Curve, Curves, Objective
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.smooth.newton import Newton
 from anyloss.rows import Rows
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Exact fits for losses with kinks. Start at `kinked`."""

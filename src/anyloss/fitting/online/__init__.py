@@ -1,0 +1,1 @@
+"""Learning from one batch after another."""

@@ -1,0 +1,1 @@
+"""Newton's method for smooth losses, and the ways of easing into hard ones."""

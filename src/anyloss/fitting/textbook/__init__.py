@@ -1,0 +1,1 @@
+"""Fits by a named update rule. Start at `by_rule`."""
