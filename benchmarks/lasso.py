@@ -27,8 +27,8 @@ def run():
         "Lasso",
         "Dense columns are standardised beforehand and in column order, which suits the peers: "
         "scikit-learn (with X'X precomputed where that helps), skglm, celer, and glmnet timed "
-        "inside R. `l1` is given as a share of the least that leaves no coefficient. Cross-validation is "
-        "against LassoCV, on the same five folds and the same penalties.",
+        "inside R. `l1` is given as a share of the least that leaves no coefficient. "
+        "Cross-validation is against LassoCV, on the same five folds and the same penalties.",
         *["table", "l1", "coefficients", "anyloss", "fastest peer", "ratio"],
     )
 

@@ -7,7 +7,6 @@ from anyloss import FitError, InputError, Regressor
 from anyloss.fitting import Settings, fit
 from anyloss.fitting.textbook import kernel, stochastic
 from anyloss.rows import Rows, from_arrays
-from anyloss.rows.local import Local
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -104,7 +103,7 @@ def test_a_sorted_table_in_pieces_is_mixed_and_every_row_is_used_once():
     X, y = table(400_000)
     order = y.argsort()
     whole = from_arrays(X[order], y[order])
-    rows = Rows(**vars(whole) | {"storage": Local(whole.storage.load, whole.storage.count)})
+    rows = Rows(**vars(whole) | {"whole": None})
     hands = list(stochastic._hands(rows, seed=0))
     assert len(hands) > 1
     np.testing.assert_array_equal(np.sort(np.concatenate([h.places for h in hands])), range(len(y)))

@@ -134,8 +134,7 @@ class Block:
         if isinstance(index, slice):
             stored, numbers = stored[index], numbers[index]
         else:
-            quick = not self.is_sparse and stored.flags.c_contiguous
-            stored = stored.take(index, axis=0) if quick else stored[index]
+            stored = _rows_of(stored, index)
             numbers = index + numbers.start if isinstance(numbers, range) else numbers[index]
         weights = None if self.weights is None else self.weights[index]
         data = {name: column[index] for name, column in self.data.items()}
@@ -194,6 +193,13 @@ def joined(blocks: Sequence[Block]) -> Block:
         first.intercept,
         first.shift,
     )
+
+
+def _rows_of(X: Any, index: np.ndarray) -> Any:
+    """X[index]. `take` is quicker, but only on contiguous memory."""
+    if not isinstance(X, np.ndarray) or not X.flags.forc:
+        return X[index]
+    return X.take(index, axis=0) if X.flags.c_contiguous else X.T.take(index, axis=1).T
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

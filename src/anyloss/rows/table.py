@@ -114,15 +114,14 @@ class Rows:
                 return self.gather(lambda block: block.where(np.ones(len(block), bool)))
             return self.in_memory() or self.gather(lambda block: block)
         stretch = self.n / count
-        if self.n < self.span:
 
-            def among_present(block: Block) -> Block:
-                present = np.flatnonzero(block.weighted(np.ones(len(block))))
-                return block.take(present[_spread(len(present), stretch)])
+        def draw(block: Block) -> Block:
+            if isinstance(block.numbers, range) and self.n == self.span:
+                return block.take(_spread(block.numbers.start, block.numbers.stop, stretch))
+            present = np.flatnonzero(block.weighted(np.ones(len(block))))
+            return block.take(present[_spread(0, len(present), stretch)])
 
-            return self.gather(among_present)
-        drawn = _spread(self.span, stretch)
-        return self.gather(lambda block: block.take(block.find(drawn)))
+        return self.gather(draw) if self.whole is None or self.views else draw(self.whole)
 
     def check_finite(self) -> None:
         """Name the first cell that is not finite. A pass that went wrong calls this: one NaN
@@ -146,10 +145,12 @@ def scrambled(numbers: np.ndarray, seed: int = 0) -> np.ndarray:
 _ODD = 0x9E3779B97F4A7C15
 
 
-def _spread(length: int, stretch: float) -> np.ndarray:
-    edges = (np.arange(int(length / stretch) + 2) * stretch).astype(int)
-    drawn = edges[:-1] + (scrambled(edges[:-1]) * np.diff(edges)).astype(int)
-    return drawn[drawn < length]
+def _spread(start: int, stop: int, stretch: float) -> np.ndarray:
+    """The positions, from `start`, of the drawn rows that fall between two row numbers."""
+    stretches = np.arange(int(start / stretch), int(stop / stretch) + 2)
+    edges = (stretches * stretch).astype(int)
+    drawn = edges[:-1] + (scrambled(stretches[:-1]) * np.diff(edges)).astype(int)
+    return drawn[(drawn >= start) & (drawn < stop)] - start
 
 
 def _first_undefined(block: Block) -> list[tuple[int, int, float]]:
