@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anyloss import load
-from cli.running import fitted, run, run_process
+from cli.running import fitted, refusal, run, run_process
 
 FIVE = "x,y,w,cost\n1,2,1,1\n2,4,2,1\n3,5,3,9\n4,4,0,1\n5,5,1,9\n"
 PLAIN = "--target", "y", "--feature", "x"
@@ -143,3 +143,29 @@ def test_progress_shows_on_a_terminal(five):
         terminal.write(b"end")
         terminal.flush()
         assert b"Reading: 100%" in screen.read(2**16)
+
+
+def test_batches_that_run_out_say_how_to_keep_the_fit(five, tmp_path):
+    words = "fit", five, *PLAIN, "--batch-size", 2, "--learning-rate", 0.01
+    words += "--save", tmp_path / "m.json"
+    status, out, err = run(*words)
+    assert (status, "Not converged" in out) == (1, False)
+    assert err.endswith("To accept this fit as it stands, pass --max-iter 1000.\n")
+    assert run(*words, "--max-iter", 1000).out.startswith(out)
+    assert load(tmp_path / "m.json").n_iter_ == 1000
+
+
+def test_advice_names_options_as_they_are_typed(five):
+    out = run("fit", five, *PLAIN, "--batch-size", 2, "--max-iter", 3).out
+    assert "after 3 epochs" in out
+    assert "raise --max-iter, loosen --tol, or leave out --batch-size." in out
+
+
+def test_folds_that_nothing_would_use_are_refused(five):
+    assert "--l1 cv" in refusal(run("fit", five, *PLAIN, "--cv", 3))
+
+
+def test_a_column_called_intercept_keeps_its_own_standard_error(tmp_path):
+    (tmp_path / "t.csv").write_text(FIVE.replace("x,", "intercept,"))
+    found = fitted(tmp_path / "t.csv", "-t", "y", "--feature", "intercept", "--summary")
+    assert found["stderr"] == pytest.approx({"(intercept)": 0.93808315, "intercept": 0.28284271})

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from anyloss.cli import main
+from cli.running import run
 
 CUBIC = ["x^3 - 3x^2 + 7", "--start", "0.5", "--optimizer", "gd"]
 WORKED = [*CUBIC, "--learning-rate", "0.05", "--xtol", "0.001"]
@@ -53,3 +54,11 @@ def test_the_exit_status_tells_failure_from_bad_input(minimize, words, status, s
     code, out, err = minimize(*words)
     assert code == status
     assert said in (err if status else out)
+
+
+def test_a_loss_may_begin_with_a_minus_and_so_may_a_value(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, out, _ = run("losses", "-r", "-log(cosh(r))", "--range", -3, -1, "--plot", "-a.svg")
+    assert status == 0
+    assert out.splitlines()[1].split()[:2] == ["-3", "3"]
+    assert [path.name for path in tmp_path.iterdir()] == ["-a.svg"]

@@ -97,3 +97,21 @@ def test_a_rule_does_not_call_a_peak_a_minimum(formula, start, kind, xtol):
     result = minimize(formula, start, learning_rate=0.1, xtol=xtol)
     assert not result.success
     assert kind in result.message
+
+
+@pytest.mark.parametrize(
+    ("formula", "start"), [("x^4", 3), ("x^4 + y^2", [3, 1]), ("exp(x) + exp(-x)", 5)]
+)
+@pytest.mark.parametrize("rate", [0.5, 2])
+def test_a_steep_start_is_advised_a_rate_that_is_stable_there(formula, start, rate):
+    message = minimize(formula, start, learning_rate=rate).message
+    limit = float(re.search(r"stable rate at the start is ([\d.]+)\.", message)[1])
+    calm = minimize(formula, start, learning_rate=0.98 * limit, max_iter=50)
+    assert (np.diff(calm.history.objective) < 0).all()
+
+
+@pytest.mark.parametrize(("formula", "start"), [("x^4", 3), ("x^4 + y^2", [3, 1])])
+def test_no_constant_rate_is_advised_for_a_flat_minimum(formula, start):
+    message = minimize(formula, start, learning_rate=0.01, max_iter=2000).message
+    assert "a rate of" not in message
+    assert "default optimizer" in message

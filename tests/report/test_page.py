@@ -94,7 +94,7 @@ def test_a_fit_that_took_no_steps_is_set_against_a_flat_line(visit, tmp_path):
     (tmp_path / "five.csv").write_text("x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n")
     words = ["fit", tmp_path / "five.csv", "-t", "y", "--loss", "huber(100)"]
     page = visit(write(tmp_path / "page.html", 0, words))
-    expect(page.locator("#iteration")).to_have_text("Before the fit")
+    expect(page.locator("#iteration")).to_have_text("For contrast")
     expect(page.locator(".readings dd")).to_have_text(["0.6", "0", "4"])
     slide_to_the_end(page)
     expect(page.locator(".readings dd")).to_have_text(["0.24", "0.6", "2.2"])

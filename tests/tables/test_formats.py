@@ -72,7 +72,7 @@ def test_columns_without_a_header_are_numbered(read_text, content):
 
 def test_a_heading_may_look_like_a_pattern(read_text):
     _, columns = read_text("^a$,*,y\n$1,u,3\n\n4,u,7\n5,v,8\n6,v,9\n")
-    assert columns == {"^a$ ": [1, 4, 5, 6], "*=v": [0, 0, 1, 1], "y": [3, 7, 8, 9]}
+    assert columns == {"^a$": [1, 4, 5, 6], "*=v": [0, 0, 1, 1], "y": [3, 7, 8, 9]}
 
 
 def test_headings_may_be_numbers(read_text):

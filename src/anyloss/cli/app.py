@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
@@ -20,7 +21,7 @@ from anyloss.cli.losses import losses
 from anyloss.cli.minimize import minimize
 from anyloss.cli.options import with_groups
 from anyloss.cli.predict import predict
-from anyloss.cli.printing import tell
+from anyloss.cli.printing import as_flags, tell
 from anyloss.errors import FitError, InputError
 
 COMMANDS: list[Callable[..., None]] = [fit, predict, compare, minimize, losses]
@@ -73,7 +74,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _fail(message: str, status: int) -> None:
-    tell(f"Error: {message}")
+    tell(f"Error: {as_flags(message)}")
     raise typer.Exit(status)
 
 
@@ -99,7 +100,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if words[:1] == ["minimize"]:
-        # A space keeps a formula such as -x^2 from being read as options.
-        words = [re.sub(r"^-(?!-|h$)", " -", word) for word in words]
+    if words[:1] in (["minimize"], ["losses"]):
+        words[1:] = [_shielded(word, before) for before, word in pairwise(words)]
     app(words, prog_name="anyloss")
+
+
+def _shielded(word: str, before: str) -> str:
+    """A space keeps a formula such as -x^2 from being read as options. A value needs none."""
+    is_value = re.fullmatch(r"--(?!json|trace)[a-z-]+", before)
+    return word if is_value else re.sub(r"^-(?!-|h$)", " -", word)

@@ -9,7 +9,7 @@ from anyloss.cli.judging import JudgingOptions
 from anyloss.cli.loading import PendingLoss
 from anyloss.cli.options import ClusterOptions, ColumnOptions, EstimatorOptions, FileOptions, text
 from anyloss.cli.pictures import FitPictures
-from anyloss.cli.printing import number, print_json, printable, tell, tell_notices
+from anyloss.cli.printing import as_flags, number, print_json, printable, tell, tell_notices
 from anyloss.cli.trace import print_fit_trace
 from anyloss.errors import FitError
 
@@ -75,11 +75,21 @@ def fit(
     if json:
         print_json(_as_json(table, result, judged))
     else:
-        print(_equation(table.target, names, result), _account(table, result, judged), sep="\n\n")
+        blocks = [_equation(table.target, names, result), _account(table, result, judged)]
+        print(*blocks, *[as_flags(result.message)] * accepted, sep="\n\n")
     if not accepted:
-        raise FitError(result.message + " The model was not saved." * (save is not None))
+        raise FitError(_refusal(result, saving=save is not None))
     if json and not result.converged:
-        tell_notices([result.message])
+        tell_notices([as_flags(result.message)])
+
+
+def _refusal(result: "Fit", saving: bool) -> str:
+    from anyloss.descent import Outcome
+
+    sentences = [result.message, *["The model was not saved."] * saving]
+    if result.outcome in (Outcome.OUT_OF_ITERATIONS, Outcome.OSCILLATING):
+        sentences.append(f"To accept this fit as it stands, pass --max-iter {result.n_iter}.")
+    return " ".join(sentences)
 
 
 def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
@@ -133,4 +143,4 @@ def _account(table: "Table", result: "Fit", judged: "Judgement") -> str:
         causes = [f"{name}: {count:,}" for name, count in costliest[:8]]
         rows += f" (missing {', '.join(causes)}{', ...' * (len(costliest) > 8)})"
     facts = [["Loss", f"{result.loss:.8g}"], ["Rows", rows]]
-    return f"{judged.as_text(facts)}\n\n{result.message}"
+    return judged.as_text(facts)

@@ -38,9 +38,12 @@ class Judgement:
         if self.tested:
             found["holdout"] = {"rows": self.held_out, "metrics": self.tested}
         if (summary := self.summary) is not None:
+            names = list(summary.names)
+            if "intercept" in names[1:] and summary.has_intercept:  # a column has that name
+                names[0] = "(intercept)"
             for key in "stderr", "p_values", "conf_int":
                 values = getattr(summary, key)
-                named = None if values is None else dict(zip(summary.names, values, strict=True))
+                named = None if values is None else dict(zip(names, values, strict=True))
                 found[key] = named
             found |= {"remarks": summary.remarks, "reading": summary.reading}
         return found
@@ -86,6 +89,8 @@ class JudgingOptions:
         searched = "cv" in (estimator.l1.strip().lower(), estimator.l2.strip().lower())
         if self.order_by is not None and self.holdout is None and not searched:
             raise InputError("--order-by picks rows to test on. Add --holdout, or --l1 or --l2 cv.")
+        if estimator.cv != EstimatorOptions.cv and not searched:
+            raise InputError("--cv sets the folds that choose a penalty. Add --l1 cv or --l2 cv.")
 
     def split(self, rows: "Rows", settings: "Settings") -> tuple["Rows", "Rows | None", "Settings"]:
         """The rows to fit on, any to test on, and the settings with their folds in order."""

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from anyloss.cli.options import numbers, text
 from anyloss.cli.pictures import MinimizePictures
-from anyloss.cli.printing import number, print_json, printable, tell_notices
+from anyloss.cli.printing import as_flags, number, print_json, printable, tell_notices
 from anyloss.errors import FitError, InputError
 
 if TYPE_CHECKING:
@@ -66,11 +66,11 @@ def minimize(
     if json:
         print_json(_as_json(result))
     else:
-        print(_account(result) + f"\n\n{result.message}" * accepted)
+        print(_account(result) + f"\n\n{as_flags(result.message)}" * accepted)
     if not accepted:
         raise FitError(result.message)
     if json and not result.success:
-        tell_notices([result.message])
+        tell_notices([as_flags(result.message)])
 
 
 def _start(typed: str) -> list[float] | dict[str, float]:

@@ -17,13 +17,19 @@ class Basin:
     """The minimum that a descent was meant to reach.
 
     `curvatures` are the least and greatest that are not zero, or None at a kink. `enough` is how
-    far above the minimum counts as converged.
+    far above the minimum counts as converged. `at_start` is the greatest curvature where the
+    descent began, if that is known.
     """
 
     x: np.ndarray
     objective: float
     enough: float
     curvatures: tuple[float, float] | None
+    at_start: float = 0.0
+
+    @property
+    def is_steeper_at_start(self) -> bool:
+        return self.curvatures is not None and self.at_start > 1.01 * self.curvatures[1]
 
 
 def extreme_curvatures(hessian: np.ndarray) -> tuple[float, float] | None:
@@ -57,15 +63,7 @@ def diagnose(
     if run.outcome is Outcome.OUT_OF_ITERATIONS and run.objective > ceiling:
         run = replace(run, outcome=Outcome.DIVERGED, message="the objective is above its start")
     if run.outcome is Outcome.DIVERGED:
-        if limit is None:
-            advice = f"Lower the learning rate, or use {_AUTO}."
-        elif rate is not None and rate < limit:
-            advice = (
-                f"Rates below {limit:.3g} are stable near the minimum, but not on the way there. "
-                f"Lower the learning rate, or use {_AUTO}."
-            )
-        else:
-            advice = f"The learning rate is too high: the largest stable rate is {limit:.3g}."
+        advice = _on_divergence(rule, rate, basin)
         return replace(run, message=f"Diverged {after}: {run.message}. {advice}")
     if run.outcome not in (Outcome.OUT_OF_ITERATIONS, Outcome.OSCILLATING) or not run.n_iter:
         return run
@@ -110,6 +108,18 @@ def _where(recent: Sequence[np.ndarray]) -> str:
     return f"between {low:.{digits}g} and {high:.{digits}g}"
 
 
+def _on_divergence(rule: Rule, rate: float | None, basin: Basin | None) -> str:
+    limit, lower = stable_limit(rule, basin), f"Lower the learning rate, or use {_AUTO}."
+    if not (limit and basin and rule.edge):
+        return lower
+    where = ""
+    if basin.is_steeper_at_start:
+        limit, where = rule.edge / basin.at_start, " at the start"
+    if rate is not None and rate < limit:
+        return f"This rate is stable near the minimum, but not on the way there. {lower}"
+    return f"The learning rate is too high: the largest stable rate{where} is {limit:.3g}."
+
+
 def _on_schedule(run: Run, recent: Sequence[np.ndarray], basin: Basin | None) -> str:
     if bounces(recent):
         return f"It is moving {_where(recent)}. Raise max_iter, or shrink the rate faster."
@@ -125,12 +135,12 @@ def _on_slowness(run: Run, rule: Rule, rate: float, basin: Basin) -> str:
     if not (basin.curvatures and rule.edge):
         if travel < run.n_iter:
             return "Raise max_iter to go on."
-        faster = 2 * rate * (run.n_iter + travel) / run.n_iter
+        faster = float(f"{2 * rate * (run.n_iter + travel) / run.n_iter:.1g}")
         return (
             f"At this rate it would take at least {_about(run.n_iter + travel)} iterations to get "
-            f"near the minimum. Try a rate of {faster:.1g}, or {_AUTO}."
+            f"near the minimum. Try a rate of {faster:g}, or {_AUTO}."
         )
-    others = np.geomspace(0.01, 0.9, 40) * rule.edge / basin.curvatures[1]
+    others = np.geomspace(0.01, 0.9, 40) * rule.edge / max(basin.curvatures[1], basin.at_start)
     rates = np.array([rate, *(float(f"{other:.2g}") for other in others)])
     worst = _contraction(rule, np.outer(rates, basin.curvatures)).max(axis=1)
     decay = np.where(worst < 1, -2 * np.log(np.maximum(worst, 1e-9)), 1e-300)
@@ -141,13 +151,16 @@ def _on_slowness(run: Run, rule: Rule, rate: float, basin: Basin) -> str:
     needed = run.n_iter + max(now / decay[0], travel)
     fewest, best = max(at_first / decay.max(), 1.0), rates[decay.argmax()]
     pace = f"At this rate it would take about {_about(needed)} iterations"
+    if needed >= 1e12:
+        pace = "At this rate it would take over a trillion iterations"
     if fewest < needed / 2 and fewest < 1e6:
         return f"{pace}; a rate of {best:g} would take about {_about(fewest)}."
     if needed < 1e5:
         return f"{pace}. Raise max_iter to go on."
-    return (
-        f"{pace}, and no constant rate is quick on so narrow a valley. Use the default optimizer."
-    )
+    why = "no constant rate is quick on so narrow a valley"
+    if basin.at_start > 10 * basin.curvatures[1]:
+        why = "a rate that suits the steep start is slow near the minimum"
+    return f"{pace}, and {why}. Use the default optimizer."
 
 
 def _steps_to_arrive(run: Run, basin: Basin) -> float:
@@ -168,4 +181,4 @@ def _contraction(rule: Rule, pulls: np.ndarray) -> np.ndarray:
 
 
 def _about(count: float) -> str:
-    return f"{float(f'{count:.2g}'):,.0f}" if count < 1e12 else f"{min(count, 1e16):.0e}"
+    return f"{float(f'{count:.2g}'):,.0f}" if count < 1e12 else "a trillion"

@@ -72,7 +72,7 @@ def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -
     look = rows.view(lambda b: b.with_matrix(np.column_stack(located(b)))).sample(_SAMPLE)
     r, noise = look.X.T
     curve, count = loss.on(look.y, look.data), len(theta)
-    total = look.total(np.ones(len(look)))
+    total = look.census()[1]
 
     def averaged(width: float) -> np.ndarray:
         return _averaged(loss, look, r, width * noise)
@@ -118,7 +118,7 @@ def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -
 def _with_noise(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -> Window:
     """Regress the size of the residuals on the columns, with outliers capped."""
     look = rows.view(lambda b: b.with_matrix(b.residual(theta)[:, None])).sample(_SAMPLE)
-    total = look.total(np.ones(len(look)))
+    total = look.census()[1]
     centre = quantile(look.X[:, 0], total / 2, look.weights)
     sizes = abs(look.X[:, 0] - centre)
     scale = quantile(sizes, total / 2, look.weights) / NORMAL_MEDIAN
@@ -158,9 +158,7 @@ def _on_kink(loss: Loss, block: Block, r: np.ndarray, noise: np.ndarray) -> np.n
 def _effective_share(block: Block, curvature: np.ndarray) -> float:
     """The share of the rows that would carry the curvature, if each carried as much."""
     size = abs(curvature) / abs(curvature).max()
-    share = (
-        block.total(size) ** 2 / (block.total(size * size) or 1) / block.total(np.ones(len(block)))
-    )
+    share = block.total(size) ** 2 / (block.total(size * size) or 1) / block.census()[1]
     return share if math.isfinite(share) else 0.0
 
 

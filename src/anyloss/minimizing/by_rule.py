@@ -83,7 +83,7 @@ class ByRule:
                 return replace(run, message=f"{run.message} {advice}")
         if run.outcome not in (Outcome.DIVERGED, Outcome.OSCILLATING, Outcome.OUT_OF_ITERATIONS):
             return run
-        found = self._solve(history.coefficients[history.objective.argmin()])
+        found = self._solve(best := history.coefficients[history.objective.argmin()])
         if found.outcome is Outcome.NO_MINIMUM and run.objective == history.objective.min():
             if run.outcome is Outcome.DIVERGED:
                 return replace(run, outcome=found.outcome, message=found.message)
@@ -91,7 +91,17 @@ class ByRule:
         if self.schedule is None:
             return run
         ceiling = np.inf if bounces(recent) else history.objective[0]
-        return diagnose(run, recent, self.rule, rate, self._basin(found), ceiling)
+        basin = self._as_met(self._basin(found), history.coefficients[0], best)
+        return diagnose(run, recent, self.rule, rate, basin, ceiling)
+
+    def _as_met(self, basin: Basin | None, start: np.ndarray, best: np.ndarray) -> Basin | None:
+        """A start may be steeper than the minimum, and the way in may be flat, as that of x^4."""
+        if not (basin and basin.curvatures):
+            return basin
+        function, (least, greatest) = self.judge.function, basin.curvatures
+        way, first = function.gradient(best), extreme_curvatures(function.hessian(start))
+        least = float(np.fmin(least, abs(way @ function.hessian(basin.x) @ way) / (way @ way)))
+        return replace(basin, curvatures=(least, greatest), at_start=first[1] if first else 0.0)
 
     def _solve(self, x: np.ndarray) -> Run:
         judge = Judge(self.judge.function, x, self.judge.tol)

@@ -131,10 +131,11 @@ def of_minimum(album: Album, result: Minimum) -> Page:
 def _fit_player(case: Case, columns: Sequence[str]) -> Player:
     p = len(case.model.coef)
     watched = sorted(case.ranking[: _MAX_READINGS - 1]) + [p] * case.has_intercept
-    caption = "Each line is one point on the cost. As the point descends, the line settles."
+    caption = "Each line is one point on the cost."
+    caption += " As the point descends, the line settles." * (not case.failed)
     if case.descent.coefficients[0, :p].any() and "start" not in case.model.options:
         case = case.after_a_flat_line()
-        caption += " This fit began from a good estimate, so a flat line comes first, for contrast."
+        caption += " The flat line is not a step of this fit, which began from a good estimate."
     history = case.descent
     readings = [("cost", history, history.objective)]
     readings += [(case.names[j], history, history.coefficients[:, j]) for j in watched]

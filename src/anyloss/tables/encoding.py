@@ -14,6 +14,7 @@ from anyloss.errors import InputError
 from anyloss.formula.syntax import excerpt
 from anyloss.tables.columns import NUMBER, Column, DateOrder, Kind, Labels, Meaning, Names, loose
 from anyloss.tables.features import Factor, Feature
+from anyloss.tables.shielding import unshielded
 
 MAX_INDICATORS = 200_000
 _SPARSE_FROM = 256  # columns; narrower tables are faster dense, however many zeros they hold
@@ -75,14 +76,14 @@ class Encoding:
     def names(self) -> tuple[str, ...]:
         """The names of the matrix's columns."""
         if self.is_plain:
-            return self.features
+            return tuple(map(unshielded, self.features))
         names: list[str] = []
         for term in self._terms:
             choices = [
-                [f"{factor.label}={level}" for level in self.levels[factor.label][first:]]
-                if factor.is_category
-                else [factor.label]
-                for factor, first in zip(term.factors, term.first, strict=True)
+                [f"{unshielded(f.label)}={level}" for level in self.levels[f.label][first:]]
+                if f.is_category
+                else [unshielded(f.label)]
+                for f, first in zip(term.factors, term.first, strict=True)
             ]
             names += map(" * ".join, itertools.product(*choices))
         return tuple(names)

@@ -10,6 +10,7 @@ from itertools import islice
 
 from anyloss.tables.cells import is_gap
 from anyloss.tables.columns import loose
+from anyloss.tables.shielding import shielded
 
 SAMPLE_ROWS = 120
 
@@ -47,8 +48,7 @@ class Layout:
             while seen[heading] > 1 and f"{heading} ({seen[heading]})" in taken:
                 seen[heading] += 1
             names.append(heading if seen[heading] == 1 else f"{heading} ({seen[heading]})")
-        # Polars would take a name like ^a$ for a pattern, which a space after it prevents.
-        return [name + " " * (name[0] + name[-1] == "^$") for name in names]
+        return list(map(shielded, names))
 
     @cached_property
     def unnamed(self) -> set[str]:

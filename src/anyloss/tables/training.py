@@ -21,6 +21,7 @@ from anyloss.tables.conversion import read_columns, undefined_cells
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.frames import level_notices
 from anyloss.tables.scan import Scan
+from anyloss.tables.shielding import unshielded
 from anyloss.tables.sources import Source
 
 PIECE_CELLS = 2**22
@@ -80,7 +81,8 @@ def read_table(source: Source, roles: Roles) -> Table:
         scan.notices.append(reader.costliest_gap())
     notices = scan.notices + level_notices(encoding, reader.used) + _likely_slips(encoding)
     gaps = dict(+reader.gaps)
-    return Table(pieces, encoding, choice.target, reader.used, reader.dropped, gaps, notices)
+    target = unshielded(choice.target)
+    return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices)
 
 
 def size_of(piece: Piece) -> int:

@@ -37,6 +37,10 @@ _STALLED = (
     "Not converged after {:,} iterations (gap {:.2g}): no rate lowers the objective any further, "
     'as happens at a kink. optimizer="auto" with no batch_size solves it exactly.'
 )
+_NOISY = (
+    "Not converged after {:,} epoch{} (gap {:.2g}). Small batches are noisy, and close the last of "
+    "a gap slowly: raise max_iter, loosen tol, or leave out batch_size."
+)
 
 
 def fit_by_rule(problem: Problem, settings: Settings, watch: Watch | None = None) -> Fit:
@@ -113,6 +117,9 @@ class Descent:
             run = self._in_user_units(run)
             if run.outcome is Outcome.STALLED:
                 run = replace(run, message=_STALLED.format(run.n_iter, run.gap))
+            elif run.outcome is Outcome.OUT_OF_ITERATIONS and self.batch_size and run.gap >= 0:
+                plural = "s" * (run.n_iter != 1)
+                run = replace(run, message=_NOISY.format(run.n_iter, plural, run.gap))
         elif run.outcome is not Outcome.CONVERGED:
             # From a start near the minimum, noise alone goes uphill. That is not divergence.
             at_zero = self.objective.at(0 * z).value if z.any() else first.objective

@@ -122,7 +122,7 @@ class Scaling:
 
 def robust_scale(look: Block, theta: np.ndarray) -> float:
     """Of the residuals. It is never below their rounding, so never zero."""
-    median = quantile(abs(look.residual(theta)), look.total(np.ones(len(look))) / 2, look.weights)
+    median = quantile(abs(look.residual(theta)), look.census()[1] / 2, look.weights)
     return max(median / NORMAL_MEDIAN, 1e-14 * float(abs(look.y).mean()), 1e-100)
 
 

@@ -9,7 +9,7 @@ let timer = null;
 function show(frame) {
   slider.value = frame;
   const [now, end] = [frame, last].map((at) => iterations[at].toLocaleString("en"));
-  counter.textContent = iterations[frame] < 0 ? "Before the fit" : `Iteration ${now} of ${end}`;
+  counter.textContent = iterations[frame] < 0 ? "For contrast" : `Iteration ${now} of ${end}`;
   slider.setAttribute("aria-valuetext", counter.textContent);
   values.forEach((value, at) => (value.textContent = readings[at][frame]));
   drawings.forEach((drawing, at) => {
