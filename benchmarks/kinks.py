@@ -15,8 +15,8 @@ def run():
     table = Table(
         "Losses with kinks",
         "Against R's quantreg (`rq.fit.pfn` and `rq.fit.fnb`, timed inside R), statsmodels' "
-        "QuantReg, and with `l1`, scikit-learn's QuantileRegressor. At 100 columns `rq.fit.fnb` "
-        "and statsmodels, which take minutes, are run for quantile(0.9) alone.",
+        "QuantReg, and with `l1`, scikit-learn's QuantileRegressor. At 100 columns only "
+        "`rq.fit.pfn`, the one meant for long tables, is run: the others take many minutes.",
         *["table", "loss", "anyloss", "fastest peer", "ratio", "other peers"],
     )
 
@@ -34,7 +34,7 @@ def run():
             jobs = peers.quantreg(q, X, y) | {
                 "statsmodels": partial(peers.statsmodels_quantile, q, X, y)
             }
-            jobs = dict(list(jobs.items())[:1]) if (p, q) == (100, 0.5) else jobs
+            jobs = dict(list(jobs.items())[:1]) if p == 100 else jobs
             jobs["anyloss"] = ours(loss.text, X, y)
             add(f"{ROWS:,} x {p}", loss.text, race(loss.objective(X, y), jobs))
 

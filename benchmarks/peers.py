@@ -7,15 +7,16 @@ the loosest that still reaches the least objective to within 1e-6.
 import shutil
 import subprocess
 import tempfile
-import warnings
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 
-from harness import PEER_TOLERANCE, Timed
+from harness import PEER_TOLERANCE, Timed, seconds
 from tables import standardized
+
+_PATIENCE = 15  # seconds
 
 
 def line(model):
@@ -23,13 +24,13 @@ def line(model):
 
 
 def loosest(job, tolerances, objective, least):
-    with warnings.catch_warnings(action="ignore"):
-        for tolerance in tolerances[:-1]:
-            result = job(tolerance)
-            found = result.result if isinstance(result, Timed) else result
-            if objective(found) <= least + PEER_TOLERANCE * abs(least):
-                return partial(job, tolerance)
-    return partial(job, tolerances[-1])
+    """The job at its tolerance. A slow one is not run again, and a very slow one is not pressed."""
+    for tolerance in tolerances:
+        time, found = seconds(partial(job, tolerance), most=1)
+        timed = found if isinstance(found, Timed) else Timed(time, found)
+        if timed.time > _PATIENCE or objective(timed.result) <= least + PEER_TOLERANCE * abs(least):
+            break
+    return (lambda: timed) if timed.time > _PATIENCE else partial(job, tolerance)
 
 
 def on_scaled(X, solve):
@@ -192,6 +193,8 @@ def lassos(l1, X, y, objective, least):
         "skglm": lambda tol: skglm.Lasso(l1 / 2, tol=tol, max_iter=200),
         "celer": lambda tol: celer.Lasso(l1 / 2, tol=tol, max_iter=200),
     }
+    corner = np.asfortranarray(X[:200, :20]) if isinstance(X, np.ndarray) else X[:200, :20]
+    makers["skglm"](1e-2).fit(corner, y[:200])  # so that its compiling is not timed
     jobs = {name: lambda tol, m=make: line(m(tol).fit(X, y)) for name, make in makers.items()}
     if has_r("glmnet"):
         jobs["glmnet"] = lambda tol: in_r(

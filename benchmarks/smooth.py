@@ -57,6 +57,7 @@ def rows_for(X, y):
         jobs = {"anyloss": own, "NumPy": partial(peers.newton, loss, X, y)}
         jobs["L-BFGS-B"] = tuned(partial(peers.lbfgs, loss, X, y, None), [1e-6, 1e-7, 1e-8, 1e-10])
         if loss.text.startswith("huber"):
+            peers.skglm_huber(1.5, X[:5000], y[:5000], 1e-2)  # so that its compiling is not timed
             jobs["skglm"] = tuned(partial(peers.skglm_huber, 1.5, X, y), [1e-3, 1e-4, 1e-6])
         yield loss.text, race(objective, jobs)
     delta = resolve(Regressor("huber").fit(X, y).loss_).setting

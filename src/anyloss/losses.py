@@ -32,6 +32,8 @@ class Named(NamedTuple):
     tuning: float | None = None
 
 
+TARGET = "the target y"
+
 _U = "clip(r/c, -1, 1)"
 NAMED = {
     "squared": Named("r^2"),
@@ -90,6 +92,12 @@ class Loss:
     def is_uniform(self) -> bool:
         """Whether it depends on the residual alone, and so is the same curve for every row."""
         return not (self.columns or self.cost.uses_y)
+
+    def with_target_as_column(self) -> "Loss":
+        """The same loss in p and a column named `TARGET`, with no r or y."""
+        target = symbol(TARGET)
+        formula = as_text(self.cost.written.xreplace({R: target - P, Y: target}))
+        return Loss(formula, (*self.columns, TARGET))
 
     def on(self, y: Any = 0.0, data: Mapping[str, Any] | None = None) -> Curve:
         """The loss of rows with these targets, as a function of their residuals. A threshold

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -68,6 +68,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     >>> model.predict([[10]]).round(9)
     array([23.])
     """
+
+    # With scikit-learn's metadata routing on, searches hand each fold its rows of loss_data.
+    __metadata_request__fit: ClassVar = {"loss_data": True}
+    __metadata_request__score: ClassVar = {"loss_data": True}
 
     def __init__(
         self,

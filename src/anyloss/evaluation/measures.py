@@ -11,7 +11,7 @@ from anyloss.descent import Outcome
 from anyloss.errors import InputError
 from anyloss.evaluation.freedom import Linear, parameter_count
 from anyloss.fitting.fit import Problem, solve
-from anyloss.fitting.objective import mean_loss
+from anyloss.fitting.link import Link
 from anyloss.fitting.penalty import Penalty
 from anyloss.losses import Loss, resolve
 from anyloss.rows import Block, Rows
@@ -59,12 +59,17 @@ def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float
 def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict[str, float]:
     """The metrics over rows that fall into parts, each predicted by a model of its own."""
     loss.require(rows.columns)
-    origin = float(rows.sample(16).y[0])
+    origin, link = float(rows.sample(16).y[0]), Link.of(rows, loss)
 
     def terms(theta: np.ndarray, block: Block) -> tuple[np.ndarray]:
         r, y = block.residual(theta), block.y - origin
         under = r > 1e-12 * abs(block.y)  # a row that a kink holds on the line is not under it
-        values = loss.on(block.y, block.data).value(r), under, r * r, abs(r), y, y * y
+        if link:
+            linked = link.applied_to(block)
+            cost = link.loss.on(linked.y, linked.data).value(linked.residual(theta))
+        else:
+            cost = loss.on(block.y, block.data).value(r)
+        values = cost, under, r * r, abs(r), y, y * y
         return (np.array([block.total(value) for value in values]),)
 
     (sums,) = add(
@@ -78,7 +83,7 @@ def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict
     r2 = 1 - mse / variance if variance else math.nan
     return {
         "loss": cost,
-        "score": r2 if loss.bend else _share_removed(cost, *best_constant(rows, loss)),
+        "score": r2 if loss.bend else _share_removed(cost, rows, loss, link),
         "share_under": under,
         "r2": r2,
         "mse": mse,
@@ -110,25 +115,23 @@ def score(rows: Rows, model: Linear) -> float:
     return measure(rows, model, adjusted=False)["score"]
 
 
-def best_constant(rows: Rows, loss: Loss) -> tuple[float, float]:
-    """The mean loss of the best constant prediction, and of a perfect one."""
+def _share_removed(cost: float, rows: Rows, loss: Loss, link: Link | None) -> float:
     empty = rows.with_columns(np.zeros(0, int))
     if rows.span <= _MAX_KEPT_ROWS:
         empty = settled(empty)
     try:
         with np.errstate(all="ignore"):
-            flat = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
+            best = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
     except InputError:  # the loss is undefined for every constant
-        return math.nan, math.nan
-    if flat.outcome == Outcome.NO_MINIMUM:
-        return math.nan, math.nan
-    (perfect,) = empty.mean(lambda b: (b.total(loss.on(b.y, b.data).value(np.zeros(len(b)))),))
-    return mean_loss(empty.with_model(True), loss, flat.model), perfect
-
-
-def _share_removed(cost: float, flat: float, perfect: float) -> float:
-    if flat < 0 or cost < 0:  # a loss that goes below zero is measured from a perfect prediction
-        if cost < perfect - 1e-12 * abs(perfect):
-            return math.nan
-        flat, cost = flat - perfect, cost - perfect
-    return 1 - cost / flat if flat > 0 else math.nan
+        return math.nan
+    if best.outcome == Outcome.NO_MINIMUM:
+        return math.nan
+    flat, perfect = best.objective, 0.0
+    # A loss with a link, or one that goes below zero, is measured from perfect predictions.
+    if link:
+        (perfect,) = link.applied(empty).mean(lambda b: (b.total(link.least(b)),))
+    elif flat < 0 or cost < 0:
+        (perfect,) = empty.mean(lambda b: (b.total(loss.on(b.y, b.data).value(0 * b.y)),))
+    if cost < perfect - 1e-9 * abs(perfect) or not flat > perfect:
+        return math.nan
+    return 1 - (cost - perfect) / (flat - perfect)

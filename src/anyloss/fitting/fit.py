@@ -12,6 +12,7 @@ from anyloss.errors import FitError
 from anyloss.fitting import starting
 from anyloss.fitting.folds import folds
 from anyloss.fitting.geometry.survey import deviations
+from anyloss.fitting.link import Link
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.solver import Solver
@@ -24,7 +25,7 @@ from anyloss.rows.threads import single_threaded_blas
 
 MAX_ITER = 1000
 _MAX_POLISHING = 30
-_THREADED_FACTOR = 300  # columns from which BLAS's own threads pay for a factorisation
+_THREADED_FACTOR = 1000  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +94,12 @@ def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
         rows = replace(rows, threads=settings.n_jobs)
     intercept, start = bool(settings.fit_intercept), settings.first_model(rows.p)
     penalty, path = settings.penalty(rows.p), None
-    # Idle BLAS threads spin for a while after each call, and would slow the next pass.
-    hold = rows.size > 2**15 and rows.p < _THREADED_FACTOR
+    hold = _wants_one_blas_thread(rows, loss, penalty)
     with single_threaded_blas() if hold else nullcontext(), np.errstate(all="ignore"):
         if settings.standardizes and not penalty.is_free_of_charge:
-            spread = np.append(deviations(rows), [0.0] * intercept)
+            spread = deviations(rows)
+            if intercept:  # a constant column is of no use, so any penalty on it will do
+                spread = np.append(np.where(spread > 0, spread, 1.0), 0.0)
             penalty = replace(penalty, l1=penalty.l1 * spread, l2=penalty.l2 * spread**2)
         if settings.searched:
             parts = folds(settings.cv, rows, settings.seed)
@@ -115,10 +117,26 @@ def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
     return result
 
 
+def _wants_one_blas_thread(rows: Rows, loss: Loss, penalty: Penalty) -> bool:
+    """Idle BLAS threads spin after each call, and NumPy's and SciPy's then fight each other and the
+    passes. They pay only for a few large factorisations, and a tiny table never wakes them."""
+    few_factors = not (penalty.has_corners or loss.cost.is_polygonal)
+    if few_factors and min(rows.n, rows.p) >= _THREADED_FACTOR:
+        return False
+    return rows.size > 2**15 or rows.p > 64
+
+
 def solve(
     problem: Problem, tol: float, max_iter: int | None = None, watch: Watch | None = None
 ) -> Fit:
     """The default optimizer."""
+    if link := Link.of(problem.rows, problem.loss):
+        linked = replace(problem, rows=link.applied(problem.rows), loss=link.loss)
+        return replace(_solve(linked, tol, max_iter, watch), loss=problem.loss)
+    return _solve(problem, tol, max_iter, watch)
+
+
+def _solve(problem: Problem, tol: float, max_iter: int | None, watch: Watch | None) -> Fit:
     rows, penalty = problem.rows, problem.penalty
     solver = solver_for(rows, problem.loss, problem.intercept, penalty, problem.start)
     steps = _polished(solver.steps(penalty, tol), tol, problem)

@@ -36,12 +36,14 @@ def least_squares(geometry: Geometry, penalty: Penalty) -> np.ndarray:
 def defined(geometry: Geometry, objective: Objective, theta: np.ndarray, insist: bool) -> Point:
     """The lowest of `theta` and some plain models, for a loss that is not defined everywhere or
     wants predictions on a scale of its own. With `insist`, theta will do if it is finite."""
-    points = [objective.at(theta)]
-    if not (insist and points[0].is_finite):
-        flat = constant(geometry)
-        even = np.where(geometry.scale > 0, geometry.unit / len(theta) / geometry.scale, 0)
-        others = [flat, np.zeros(len(theta)), (flat != 0) * 0.5, even]
-        points += [objective.at(objective.penalty.feasible(other)) for other in others]
-    if finite := [point for point in points if point.is_finite]:
+    flat, points = constant(geometry), []
+    # Some row outside the sample may need only a little of the constant model.
+    for share in (0, 0.01, 0.1, 0.5) if insist else (0,):
+        points.append(objective.at(objective.penalty.feasible(theta + share * (flat - theta))))
+        if insist and points[-1].is_finite:
+            return points[-1]
+    even = np.where(geometry.scale > 0, geometry.unit / (len(theta) * geometry.scale), 0)
+    others = [objective.penalty.feasible(t) for t in (flat, 0 * flat, 0.5 * (flat != 0), even)]
+    if finite := [point for point in [*points, *map(objective.at, others)] if point.is_finite]:
         return min(finite, key=lambda point: point.value)
-    raise objective.undefined(points[1].theta)
+    raise objective.undefined(others[0])

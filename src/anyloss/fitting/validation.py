@@ -8,6 +8,8 @@ import numpy as np
 from anyloss.fitting.curvature import Dense, with_diagonal
 from anyloss.fitting.folds import Fold
 from anyloss.fitting.geometry.survey import Geometry, survey
+from anyloss.fitting.kinks.rounding import Smooth
+from anyloss.fitting.link import Link
 from anyloss.fitting.moments import Moments
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
@@ -16,7 +18,7 @@ from anyloss.fitting.solver import Solver
 from anyloss.fitting.working_set import solver_for
 from anyloss.losses import Loss
 from anyloss.penalty_path import Path
-from anyloss.rows import Rows
+from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled
 
 _STEPS = 50
@@ -36,6 +38,8 @@ def choose(
     rows: Rows, loss: Loss, intercept: bool, unit: Penalty, names: list[str], folds: list[Fold]
 ) -> tuple[Penalty, Path]:
     """The best multiple of `unit`'s l1, or l2, or both, as `names` says."""
+    if link := Link.of(rows, loss):
+        rows, loss = link.applied(rows), link.loss
     loss = with_pilot_threshold(rows, loss, intercept)
     start, strongest, level = _flat_model(rows, loss, intercept, unit)
     ratio = 1e-4 if rows.n > rows.p else 1e-2
@@ -101,17 +105,18 @@ def _flat_model(
     *_, reached = solver.steps(penalty, _TOL, polish=False)
     model, slopes = np.zeros(len(unit.l1)), solver.slopes()
     model[free] = reached.x
-    pull, slope, residual = rows.with_model(intercept).mean(
-        lambda block: (
-            block.transposed(block.part_of(slopes)),
-            abs(block.part_of(slopes)).sum(),
-            block.total(abs(block.residual(model))),
-        )
-    )
+
+    def terms(block: Block) -> tuple[np.ndarray, float, float, float]:
+        smooth, r, slope = Smooth.of(loss, block), block.residual(model), block.part_of(slopes)
+        bend = np.nan_to_num(abs(smooth.curvature(r)), posinf=0)
+        distance = abs(r) if loss.is_uniform else np.nan_to_num(smooth.distance(r), posinf=0)
+        return block.transposed(slope), block.total(bend), abs(slope).sum(), block.total(distance)
+
+    pull, bend, slope, distance = rows.with_model(intercept).mean(terms)
     if not np.isfinite(pull.sum()):
         rows.check_finite()
     strongest = (abs(pull)[unit.l1 > 0] / unit.l1[unit.l1 > 0]).max(initial=0) * (1 + 1e-6)
-    return model, strongest or 1.0, slope / residual if slope and residual else 1.0
+    return model, strongest or 1.0, (slope / distance if distance else bend) or 1.0
 
 
 def _follower(

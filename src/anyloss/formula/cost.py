@@ -51,11 +51,11 @@ class Cost:
 
     @cached_property
     def value_code(self) -> Code:
-        return self._compile(self.value)
+        return self._compile(self._fenced)
 
     @cached_property
     def slope_code(self) -> Code:
-        return self._compile(self.value, self.slope)
+        return self._compile(self._fenced, self.slope)
 
     @cached_property
     def curvature_code(self) -> Code:
@@ -67,6 +67,14 @@ class Cost:
         blur = Y**2 if self.uses_y else 0
         sizes = [sum(term**2 for term in sp.Add.make_args(at)) + blur for at in self.joins]
         return self._compile(*(e for pair in zip(self.joins, sizes, strict=True) for e in pair))
+
+    @cached_property
+    def _fenced(self) -> Expr:
+        """The value, made infinite beyond any pole: r^2/p is meant for p on y's side of zero."""
+        powers = (power for power in self.value.atoms(sp.Pow) if power.exp.is_negative)
+        poles = [power.base for power in powers if power.base.has(R) and not power.base.is_positive]
+        sides = (AtLeast(pole * pole.xreplace({R: sp.S.Zero}), 0) for pole in poles)
+        return self.value - sp.Add(*map(sp.log, sides))
 
     def _compile(self, *results: Expr) -> Code:
         return as_function(as_source(self.arguments, results))

@@ -53,8 +53,8 @@ def check_joins(curve: Curve, numbers: Any = None) -> None:
         allowed = 1e-7 * (abs(below) + abs(above)) + 4 * blur * (abs(down) + abs(up)) + 1e-90
         refuse(abs(above - below) > allowed, at, "jumps in value. Make its pieces meet")
     for at, size, _ in kinks(curve):
-        fault = "has a concave kink: its slope drops. Use tukey or cauchy to cap large errors"
-        refuse(size < 0, at, fault)
+        advice = "" if curve.cost.uses_y else ". Use tukey or cauchy to cap large errors"
+        refuse(size < 0, at, f"has a concave kink: its slope drops{advice}")
 
 
 def is_convex(curve: Curve) -> bool:

@@ -39,23 +39,26 @@ class Spectrum:
         null = np.eye(len(self.scale)) - self.vectors @ self.vectors.T
         return np.pad(null * self.scale * self.scale[:, None], (0, int(intercept)))
 
-    def notices(self, rows: Rows, intercept: bool) -> list[str]:
+    def notices(self, rows: Rows, intercept: bool, bounded: bool = False) -> list[str]:
         shares = np.einsum("jk,jk->j", self.vectors, self.vectors)
         if self.ridge or len(self.values) == len(shares):
             return []
         notices = []
         if len(idle := np.flatnonzero(shares < 1e-12)):
             what = "constant" if intercept else "all zero"
-            notices.append(f"{_subject(rows, idle)} {what}, and so given a coefficient of 0.")
+            given = "of no use" if bounded else "given a coefficient of 0"
+            notices.append(f"{_subject(rows, idle)} {what}, and so {given}.")
         if len(aliased := np.flatnonzero((shares >= 1e-12) & (shares < 1 - 1e-10))):
             cause = (
                 "there are more columns than rows"
                 if rows.p >= rows.n
                 else ("one is a combination of the others" + " and the intercept" * intercept)
             )
+            chosen = "the coefficients are the smallest that give them"
+            chosen = "other coefficients may give them too" if bounded else chosen
             notices.append(
-                f"{_subject(rows, aliased)} aliased: {cause}. The predictions are right, and the "
-                "coefficients are the smallest that give them."
+                f"{_subject(rows, aliased)} aliased: {cause}. The predictions are right, and "
+                f"{chosen}."
             )
         return notices
 

@@ -11,7 +11,8 @@ from anyloss.fitting.curvature import Dense
 from anyloss.fitting.geometry import sampling
 from anyloss.fitting.geometry.basis import Basis
 from anyloss.fitting.geometry.rank import Spectrum, of_tall, of_wide
-from anyloss.fitting.moments import Moments
+from anyloss.fitting.medians import median
+from anyloss.fitting.moments import EPSILON, Moments
 from anyloss.fitting.penalty import Penalty
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled
@@ -73,12 +74,18 @@ class Geometry:
 
     @cached_property
     def unit(self) -> float:
-        """The size of a typical target."""
-        return float(abs(self.look.y).mean()) or 1.0
+        """The size of a typical target that is not zero."""
+        y = self.look.y[:: len(self.look) // 500 + 1]
+        y = abs(y[y != 0])
+        return median(y) if len(y) else 1.0
 
     def size(self, theta: np.ndarray) -> float:
-        """How large the terms of a prediction are, which sets its rounding."""
+        """How large the terms of a prediction are."""
         return float(np.dot(self.scale, abs(theta)))
+
+    def rounding(self, theta: np.ndarray) -> float:
+        """The least residual that means anything. It does not vanish as the model does."""
+        return 8 * EPSILON * max(self.size(theta), self.unit)
 
 
 def is_small(rows: Rows) -> bool:
@@ -185,7 +192,7 @@ def _ranked(rows: Rows, found: Geometry, penalty: Penalty, most: float) -> Geome
         )
     filler = None if penalty.has_corners else spectrum.filler(found.basis.intercept)
     plain = found.plain if filler is None else Dense(found.moments.gram + filler)
-    notices = spectrum.notices(rows, found.basis.intercept)
+    notices = spectrum.notices(rows, found.basis.intercept, penalty.is_bounded)
     return replace(found, plain=plain, filler=filler, notices=notices)
 
 

@@ -43,11 +43,17 @@ class Kinked:
         wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), 400)
         if _CUT_FROM * wanted < rows.n and self.geometry.is_small:
             yield starting.iterate(rows, self.loss, penalty, self.newton.theta)
+        if self.width:  # the last solve left it too narrow for a new penalty, and for the sample
+            distances = self._distances()
+            self.width = quantile(distances, 0.12 * len(distances))
         while _CUT_FROM * wanted < rows.n:
             share = wanted / rows.n
             self._narrow(penalty, share)
             if self.geometry.sample is not rows:
-                reached = self.newton.settle(self._rounded(rows, penalty), 4 * share**2 / m)
+                rounded = self._rounded(rows, penalty)
+                start = starting.defined(self.geometry, rounded, self.newton.theta, insist=True)
+                self.newton.theta = start.theta
+                *_, reached = self.newton.steps(rounded, 4 * share**2 / m, start)
                 yield reached._replace(gap=math.nan)
             if (yield from self._exactly(penalty, tol, share)):
                 return
@@ -83,7 +89,7 @@ class Kinked:
         sample, newton = self.geometry.sample, self.newton
         own = sample is self.geometry.rows
         goal = share if own else max(share, min(30 * len(newton.theta) / sample.n, 0.5), 0.1)
-        least = 1e3 * near_rows.rounding(self.geometry, newton.theta)
+        least = 1e3 * self.geometry.rounding(newton.theta)
         width = self.width or median(self._distances())
         covered, stalls = 1.0, 0
         while True:
@@ -95,7 +101,7 @@ class Kinked:
             if covered <= 1.3 * goal or stalls >= _MAX_NARROWINGS or width <= least:
                 break
             width = min(width * max(goal / covered, 0.2), median(distances))
-            least = 1e3 * near_rows.rounding(self.geometry, newton.theta)
+            least = 1e3 * self.geometry.rounding(newton.theta)
         if not own:
             newton.measure(self._rounded(sample, penalty))
             if covered <= 1.3 * goal:
@@ -114,7 +120,7 @@ class Kinked:
             raise Objective(geometry.rows, curves_of(loss), penalty).undefined(theta)
         if share == 1:
             yield Iterate(theta, value, math.nan)
-        model, refined = (gradient, self._hessian(theta, penalty)), False
+        model, refined, damping = (gradient, self._hessian(theta, penalty, 0.0)), False, 0.0
         for _ in range(_MAX_SOLVES):
             step = near_rows.solve(geometry, holding, near, theta, model, penalty)
             if step.gap == math.inf and refined:
@@ -135,12 +141,10 @@ class Kinked:
                     continue
             if share < 1 and step.gap == math.inf:
                 return False
-            for _ in range(0 if straight else 40):  # a quadratic model may overshoot
-                if reached <= value + 1e-12 * abs(value):
-                    break
-                target = penalty.feasible((theta + target) / 2)
-                reached = self._value(target, penalty)
-            moved, least = geometry.size(target - theta), near_rows.rounding(geometry, target)
+            moved, least = geometry.size(target - theta), 2 * geometry.rounding(theta)
+            if not straight:
+                target, reached, halvings = self._shortened(target, reached, value, penalty)
+                damping = max(10 * damping, 0.01) if halvings > 1 else damping / 10
             self.newton.theta, theta, value = target, target, reached
             self._solved = holding, near.take(slice(len(step.slopes))), step.slopes
             left = step.gap + shortfall + (0 if straight or moved <= least else abs(step.decrease))
@@ -152,18 +156,34 @@ class Kinked:
             refined = gap <= tol
             if not straight:
                 gradient = near_rows.gather(geometry, holding, theta, lambda b, r: r != r)[1]
-                model = gradient, self._hessian(theta, penalty)
+                model = gradient, self._hessian(theta, penalty, damping)
         return share == 1
 
     def _value(self, theta: np.ndarray, penalty: Penalty) -> float:
         return mean_loss(self.geometry.rows, self.loss, theta) + penalty.value(theta)
 
-    def _hessian(self, theta: np.ndarray, penalty: Penalty) -> np.ndarray:
-        """That of the loss's smooth part."""
+    def _shortened(
+        self, target: np.ndarray, reached: float, value: float, penalty: Penalty
+    ) -> tuple[np.ndarray, float, int]:
+        """Halve a step until it goes no higher than `value`: a quadratic model may overshoot."""
+        theta = self.newton.theta
+        for halvings in range(20):
+            if reached <= value + 1e-12 * abs(value):
+                return target, reached, halvings
+            target = penalty.feasible((theta + target) / 2)
+            reached = self._value(target, penalty)
+        return theta, value, 20
+
+    def _hessian(self, theta: np.ndarray, penalty: Penalty, damping: float) -> np.ndarray:
+        """That of the loss's smooth part, and a share of what its kinks amount to from afar."""
         if self.loss.cost.is_polygonal:
             return np.zeros((len(theta), len(theta)))
-        smooth = partial(Smooth.of, self.loss)
-        return Objective(self.geometry.rows, smooth, penalty).hessian(theta)[0]
+        geometry, smooth = self.geometry, partial(Smooth.of, self.loss)
+        assert geometry.plain is not None
+        size = sum(float(np.mean(kink.size)) for kink in smooth(geometry.look).kinks)
+        level = size / (self._distances().mean() + geometry.rounding(theta))
+        hessian = Objective(geometry.rows, smooth, penalty).hessian(theta)[0]
+        return hessian + damping * level * geometry.plain.matrix
 
     def _is_far(self, target: np.ndarray) -> bool:
         geometry, theta = self.geometry, self.newton.theta
@@ -171,7 +191,7 @@ class Kinked:
 
     def _crossing(self, holding: Holding, theta: np.ndarray) -> float:
         """The share of the sample that `theta` takes across a kink."""
-        least = near_rows.rounding(self.geometry, theta)
+        least = 2 * self.geometry.rounding(theta)
         return float(np.mean(holding.shortfall(self.geometry.look, theta, least) > 0))
 
     def _nearness(self, share: float) -> Nearness:

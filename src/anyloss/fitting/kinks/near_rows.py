@@ -106,14 +106,10 @@ def crossings(
     geometry: Geometry, holding: Holding, theta: np.ndarray, near: Block
 ) -> tuple[float, Block]:
     """One pass: the mean shortfall of the held rows, and those of them that have crossed."""
-    least = rounding(geometry, theta)
+    least = 2 * geometry.rounding(theta)
     crossed = geometry.rows.gather(lambda b: b.where(holding.shortfall(b, theta, least) > 0))
     crossed = crossed.where(~np.isin(crossed.places, near.places))
     return crossed.total(holding.shortfall(crossed, theta, least)) / geometry.rows.weight, crossed
-
-
-def rounding(geometry: Geometry, theta: np.ndarray) -> float:
-    return 16 * EPSILON * geometry.size(theta) + 1e-100
 
 
 def solve(
@@ -138,12 +134,12 @@ def solve(
     rows = near if present.shape == (1, len(owners)) else near.take(owners)
     rows = rows.with_matrix(rows.X)
 
-    least = rounding(geometry, theta)
+    least = 2 * geometry.rounding(theta)
     typical = float(abs(offsets).mean()) + least if len(offsets) else geometry.unit
     if geometry.filler is not None:
         hessian = hessian + sizes.sum() / typical * geometry.filler
     scale = np.where(geometry.scale > 0, geometry.scale, 1.0)
-    reach = 100 * (typical + geometry.unit) / scale
+    reach = 100 * (typical + geometry.unit + geometry.size(theta)) / scale
     charged = least + penalty.value(theta) / (sizes.sum() or 1.0)
     # A bound is a kink so steep that nothing can push past it.
     wall = 4 * (abs(gradient) + penalty.l1 + scale * (sizes.sum() or 1.0))
@@ -175,7 +171,7 @@ def solve(
     arguments = problem.offset - problem.times(step)
     arguments[len(owners) :] = corners - target[coordinates]
     terms = problem.size * abs(arguments)
-    blur = precision + rounding(geometry, target) * sizes.sum() + 4 * EPSILON * terms.sum()
+    blur = precision + 2 * geometry.rounding(target) * sizes.sum() + 4 * EPSILON * terms.sum()
     gap = max(float(np.sum(terms - duals * arguments) - blur), 0.0)
     decrease = np.dot(problem.size, abs(problem.offset) - abs(arguments))
     decrease -= np.dot(gradient + tilt + hessian @ step / 2, step)

@@ -25,17 +25,18 @@ def minimum(
         return theta - curvature.solve(gradient, None, slack)
     if isinstance(curvature, Implicit):
         return _approached(curvature, gradient, theta, penalty, slack)
-    solved, boldness = False, 0.5
+    solved, boldness, scale = False, 0.5, np.sqrt(abs(curvature.diagonal))
     for _ in range(_MAX_FACES):
         steepest, resting = penalty.steepest(theta, gradient), penalty.at_corner(theta)
-        entering = resting & (abs(steepest) > 1e-13 * abs(gradient))
+        noise = 1e-13 * abs(gradient) + 1e-15 * scale * np.dot(scale, abs(theta))
+        entering = resting & (abs(steepest) > noise)
         count = int(np.count_nonzero(entering))
         if solved and not count:
             break
         # Correlated columns compete for the same residual, so let the keenest go first.
         room = int(boldness * max(len(theta) - int(np.count_nonzero(resting)), 20)) + 1
         if count > room:
-            pull = entering * steepest**2 / (curvature.diagonal + 1e-300)
+            pull = entering * abs(steepest) / (scale + 1e-150)
             entering[np.argpartition(-pull, room)[room:]] = False
         limits, free = penalty.segment(theta, steepest), ~resting | entering
         step = -curvature.solve(steepest, free)

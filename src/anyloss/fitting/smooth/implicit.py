@@ -10,7 +10,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth import sweeps
 from anyloss.rows import Block, Rows
 
-_MAX_PRODUCTS = 2000
+_MAX_PRODUCTS = 20_000
 _FACE_PRODUCTS = 25  # a face is soon left, so it is not worth solving exactly
 _SWEEPS = 4
 

@@ -166,6 +166,8 @@ class Newton:
             target, slope = theta + step, float(np.dot(gradient, step))
             decrease = -slope / 2
         rounding = EPSILON * magnitude + np.dot(curvature.diagonal, (4 * EPSILON * theta) ** 2)
+        if decrease > 1e-3 * magnitude:  # perhaps an exact fit, by a model that is near zero
+            rounding += self.level * (EPSILON * self.geometry.unit) ** 2
         gap = 0.0 if decrease <= rounding else decrease / magnitude if magnitude else math.inf
         return target, slope, decrease, gap
 
@@ -195,8 +197,9 @@ class Newton:
         longest = 1.0 if penalty.has_corners or not reach else far / reach
         trial = search(at, Trial(0.0, point.value, slope, point), noise, longest)
         moved = trial.length * reach
-        vanishing = 0 < trial.point.spread < 1e-60 * first.spread and moved > 1e-4 * size
-        if moved > far / 2 or vanishing or trial.value < -1e150:
+        striding = moved > 1e-4 * (size + self.geometry.unit)
+        vanishing = 0 < trial.point.spread < 1e-60 * first.spread
+        if moved > far / 2 or (striding and vanishing) or trial.value < -1e150:
             raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
         return trial
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from anyloss.descent import Iterate
 from anyloss.fitting import starting
 from anyloss.fitting.medians import median_residual
-from anyloss.fitting.moments import EPSILON
-from anyloss.fitting.objective import Objective, curves_of
+from anyloss.fitting.objective import Objective, curves_of, mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.newton import Newton
 from anyloss.rows import Rows
@@ -54,13 +53,20 @@ class Threshold:
                     self.value, change = tried, 0.0
             # A change in the threshold moves each slope by no more than itself.
             gap = (math.sqrt(reached.gap) + change) ** 2
-            yield reached._replace(gap=gap)
             if gap <= tol or (careful and not change):
+                yield Iterate(reached.x, reached.objective + self._rise_from(tried), gap)
                 return
+            yield reached._replace(gap=gap)
             following = _secant(tried, implied, before)
             if careful and not (low < following < high and count % 2) and low and high < math.inf:
                 following = math.sqrt(low * high)
             before, tried = (tried, implied), max(following, 16 * self._rounding())
+
+    def _rise_from(self, tried: float) -> float:
+        """What the threshold's last small move adds to the objective. A sample can tell that."""
+        sample, theta = self.newton.geometry.sample, self.newton.theta
+        before = self._given.with_setting(tried)
+        return mean_loss(sample, self.loss, theta) - mean_loss(sample, before, theta)
 
     def _implied(self, rows: Rows) -> float:
         theta, tuning = self.newton.theta, self._given.tuning
@@ -70,7 +76,7 @@ class Threshold:
         return max(tuning * median / NORMAL_MEDIAN, 16 * self._rounding())
 
     def _rounding(self) -> float:
-        return 8 * EPSILON * self.newton.geometry.size(self.newton.theta) + 1e-100
+        return self.newton.geometry.rounding(self.newton.theta)
 
 
 def _secant(tried: float, implied: float, before: tuple[float, float] | None) -> float:
