@@ -60,10 +60,9 @@ def contest(text, X, y, weights=None):
     elif named.name in ("absolute", "quantile"):
         q = named.setting or 0.5
         loss = by_hand.quantile(q)
-        jobs = (
-            {"statsmodels": partial(peers.statsmodels_quantile, q, A, y)} if weights is None else {}
-        )
-        jobs |= peers.quantreg(q, A, y, weights)
+        jobs, objective = peers.quantreg(q, A, y, weights), loss.objective(A, y)
+        if weights is None:
+            jobs["statsmodels"] = peers.statsmodels_quantile(q, A, y, objective, objective(found))
     elif named.name == "epsilon_insensitive":
         loss = by_hand.Loss(text, lambda r: (np.maximum(abs(r) - named.setting, 0), None))
         svr = LinearSVR(epsilon=named.setting / y.std(), C=100, max_iter=2000, random_state=0)

@@ -1,7 +1,5 @@
 """Absolute and quantile loss, solved exactly."""
 
-from functools import partial
-
 from sklearn.linear_model import QuantileRegressor
 
 import by_hand
@@ -15,8 +13,8 @@ def run():
     table = Table(
         "Losses with kinks",
         "Against R's quantreg (`rq.fit.pfn` and `rq.fit.fnb`, timed inside R), statsmodels' "
-        "QuantReg, and with `l1`, scikit-learn's QuantileRegressor. At 100 columns only "
-        "`rq.fit.pfn`, the one meant for long tables, is run: the others take many minutes.",
+        "QuantReg, and with `l1`, scikit-learn's QuantileRegressor. `rq.fit.fnb`, the "
+        "slower of R's two at 20 columns, is not run at 100.",
         *["table", "loss", "anyloss", "fastest peer", "ratio", "other peers"],
     )
 
@@ -31,12 +29,10 @@ def run():
     for p in 20, 100:
         X, y = realistic(ROWS, p, SEED)
         for loss, q in (by_hand.ABSOLUTE, 0.5), (by_hand.quantile(0.9), 0.9):
-            jobs = peers.quantreg(q, X, y) | {
-                "statsmodels": partial(peers.statsmodels_quantile, q, X, y)
-            }
-            jobs = dict(list(jobs.items())[:1]) if p == 100 else jobs
-            jobs["anyloss"] = ours(loss.text, X, y)
-            add(f"{ROWS:,} x {p}", loss.text, race(loss.objective(X, y), jobs))
+            objective, own = loss.objective(X, y), ours(loss.text, X, y)
+            jobs = dict(list(peers.quantreg(q, X, y).items())[: 1 if p == 100 else 2])
+            jobs["statsmodels"] = peers.statsmodels_quantile(q, X, y, objective, objective(own()))
+            add(f"{ROWS:,} x {p}", loss.text, race(objective, jobs | {"anyloss": own}))
 
     X, y = realistic(20_000, 50, SEED)
     X, loss = standardized(X)[0], by_hand.quantile(0.9)

@@ -122,14 +122,18 @@ def rlm(X, y, norm="HuberT"):
     return theta[:-1], theta[-1]
 
 
-def statsmodels_quantile(q, X, y):
+def statsmodels_quantile(q, X, y, objective, least):
     import statsmodels.api as sm
 
-    def solve(Z):
-        theta = sm.QuantReg(y, np.c_[Z, np.ones(len(y))]).fit(q, p_tol=1e-4 * y.std()).params
-        return theta[:-1], theta[-1]
+    def job(tolerance):
+        def solve(Z):
+            model = sm.QuantReg(y, np.c_[Z, np.ones(len(y))])
+            theta = model.fit(q, p_tol=tolerance * y.std()).params
+            return theta[:-1], theta[-1]
 
-    return on_scaled(X, solve)
+        return on_scaled(X, solve)
+
+    return loosest(job, [1e-4, 2e-5, 4e-6, 1e-7], objective, least)
 
 
 @cache
