@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
@@ -14,6 +14,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::anyloss.errors.Notice")
 
 
 @settings(max_examples=120)
+@example(
+    loss="quantile(0.9)",
+    n=8,
+    p=12,
+    seed=602263,
+    quirks={"whole", "twice", "aliased", "far", "wild", "weights"},
+    l1=0.01,
+    bounds=(-np.inf, np.inf),
+    intercept=True,
+)
 @given(
     loss=st.sampled_from(list(POLYGONAL)),
     n=st.sampled_from([3, 8, 30, 200]),

@@ -121,8 +121,10 @@ class Kinked:
         if share == 1:
             yield Iterate(theta, value, math.nan)
         model, refined, damping = (gradient, self._hessian(theta, penalty, 0.0)), False, 0.0
-        for _ in range(_MAX_SOLVES):
-            step = near_rows.solve(geometry, holding, near, theta, model, penalty)
+        for attempt in range(_MAX_SOLVES):
+            # Wandering far along a flat face costs digits, so only a late try may.
+            roam = 1.0 if attempt % 3 == 2 else 1e-4
+            step = near_rows.solve(geometry, holding, near, theta, model, penalty, roam)
             if step.gap == math.inf and refined:
                 return True
             if step.gap == math.inf and share == 1 and straight and self._is_far(step.theta):

@@ -119,8 +119,10 @@ def solve(
     theta: np.ndarray,
     model: tuple[np.ndarray, np.ndarray],
     penalty: Penalty,
+    roam: float,
 ) -> Step:
-    """`model` is the loss's gradient with every row held, and its smooth part's Hessian."""
+    """`model` is the loss's gradient with every row held, and its smooth part's Hessian.
+    Where the minimum is not unique, the step may wander in proportion to `roam` times theta."""
     assert geometry.plain is not None
     r, share = near.residual(theta), near.weighted(np.full(len(near), 1 / geometry.rows.weight))
     gradient = model[0] + near.transposed(share * holding.slopes(near)) + 2 * penalty.l2 * theta
@@ -139,7 +141,7 @@ def solve(
     if geometry.filler is not None:
         hessian = hessian + sizes.sum() / typical * geometry.filler
     scale = np.where(geometry.scale > 0, geometry.scale, 1.0)
-    reach = 100 * (typical + geometry.unit + geometry.size(theta)) / scale
+    reach = 100 * (typical + geometry.unit + roam * geometry.size(theta)) / scale
     charged = least + penalty.value(theta) / (sizes.sum() or 1.0)
     # A bound is a kink so steep that nothing can push past it.
     wall = 4 * (abs(gradient) + penalty.l1 + scale * (sizes.sum() or 1.0))
