@@ -10,10 +10,10 @@ import numpy as np
 from anyloss.descent import History
 from anyloss.errors import InputError
 from anyloss.evaluation.freedom import has_intercept, penalty_of
-from anyloss.fitting.geometry.survey import deviations
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
+from anyloss.fitting.spread import deviations
 from anyloss.losses import Loss, resolve
 from anyloss.model import Model
 from anyloss.rows import Block, Rows

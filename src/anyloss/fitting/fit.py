@@ -11,11 +11,11 @@ from anyloss.descent import History, Iterate, Outcome, Run, Stop, Watch, descend
 from anyloss.errors import FitError
 from anyloss.fitting import starting
 from anyloss.fitting.folds import folds
-from anyloss.fitting.geometry.survey import deviations
 from anyloss.fitting.link import Link
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.solver import Solver
+from anyloss.fitting.spread import deviations
 from anyloss.fitting.validation import choose
 from anyloss.fitting.working_set import solver_for
 from anyloss.losses import Loss, resolve

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from anyloss.errors import InputError
 from anyloss.fitting.curvature import Dense
 from anyloss.fitting.geometry import sampling
 from anyloss.fitting.geometry.basis import Basis
@@ -14,6 +13,7 @@ from anyloss.fitting.geometry.rank import Spectrum, of_tall, of_wide
 from anyloss.fitting.medians import median
 from anyloss.fitting.moments import EPSILON, Moments
 from anyloss.fitting.penalty import Penalty
+from anyloss.fitting.spread import check_range, offset_of
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled
 
@@ -69,7 +69,7 @@ class Geometry:
         if self.moments is not None:
             return np.sqrt(self.moments.gram.diagonal())
         (squares,) = self.rows.mean(lambda b: (b.gram_diagonal(b.weighted(np.ones(len(b)))),))
-        _check_range(self.rows, squares)
+        check_range(self.rows, squares)
         return np.sqrt(squares)
 
     @cached_property
@@ -90,18 +90,6 @@ class Geometry:
 
 def is_small(rows: Rows) -> bool:
     return rows.size + 4 * rows.n <= SMALL
-
-
-def deviations(rows: Rows) -> np.ndarray:
-    """Each column's standard deviation."""
-
-    def sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        weights = block.weighted(np.ones(len(block)))
-        return block.transposed(weights), block.gram_diagonal(weights)
-
-    mean, squares = rows.with_model(False, _shift(rows.sample(256))).mean(sums)
-    _check_range(rows, squares)
-    return np.sqrt(np.maximum(squares - mean**2, 0))
 
 
 def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored: bool) -> Geometry:
@@ -146,18 +134,10 @@ def _shift(look: Block, always: bool = False) -> np.ndarray | None:
 
     A long table pays for that in every pass, so it is shifted only where it must be.
     """
-    look = look.with_model(False)
-    X = look.X
-    if always and not look.is_sparse:
-        mean = (X.T @ np.ones(len(look))) / len(look)
-        return np.where(np.isfinite(mean), mean, 0.0)  # a bad cell must not spread to other rows
-    ones = np.ones(len(look))
-    mean = look.transposed(ones) / len(look)
-    offset = mean**2 > 0.9999 * look.gram_diagonal(ones) / len(look)
-    if not offset.any():
-        return None
-    first = X[:1].toarray()[0] if look.is_sparse else X[0]  # leaves a constant column exactly zero
-    return np.where(offset, first, 0.0)
+    if look.is_sparse or not always:
+        return offset_of(look)
+    mean = (look.with_model(False).X.T @ np.ones(len(look))) / len(look)
+    return np.where(np.isfinite(mean), mean, 0.0)  # a bad cell must not spread to other rows
 
 
 def _in_basis(rows: Rows, basis: Basis, look: Block) -> Rows:
@@ -170,7 +150,7 @@ def _measured(
     rows: Rows, sample: Rows, basis: Basis, look: Block, heavy: np.ndarray | None = None
 ) -> Geometry:
     moments = Moments.of(sample, float(look.y.mean()) if basis.intercept else None)
-    _check_range(rows, moments.gram.diagonal(), moments.square)
+    check_range(rows, moments.gram.diagonal(), moments.square)
     return Geometry(rows, sample, basis, look, moments, Dense(moments.gram), heavy=heavy)
 
 
@@ -215,11 +195,3 @@ def _rotated(
     )
     found.notices.extend(spectrum.notices(rows, basis.intercept))
     return found
-
-
-def _check_range(rows: Rows, squares: np.ndarray, y_square: float = 0.0) -> None:
-    if not np.isfinite(squares.sum() + y_square):
-        rows.check_finite()
-        bad = np.flatnonzero(~np.isfinite(squares))
-        name = f'Column "{rows.names[bad[0]]}"' if len(bad) else "y"
-        raise InputError(f"{name} has values past the limit of 1e150. Change its unit.")

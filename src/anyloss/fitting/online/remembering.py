@@ -19,7 +19,8 @@ from anyloss.fitting.kinks.rounding import Rounded, Smooth
 from anyloss.fitting.objective import Curve, Objective, Point
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.smooth import corners
-from anyloss.fitting.textbook.scaling import Scaling, offset_of, robust_scale, with_threshold
+from anyloss.fitting.spread import offset_of
+from anyloss.fitting.textbook.scaling import Scaling, robust_scale, with_threshold
 from anyloss.rows import Block
 from anyloss.rows.arrays import of_block
 from anyloss.rows.block import joined

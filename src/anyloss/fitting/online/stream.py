@@ -15,13 +15,8 @@ from anyloss.fitting.fit import Fit, Problem
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.online.remembering import Remembered
 from anyloss.fitting.settings import Settings
-from anyloss.fitting.textbook.scaling import (
-    Scaling,
-    Spread,
-    offset_of,
-    robust_scale,
-    with_threshold,
-)
+from anyloss.fitting.spread import Spread, offset_of
+from anyloss.fitting.textbook.scaling import Scaling, robust_scale, with_threshold
 from anyloss.fitting.textbook.stochastic import LOOK, Epochs
 from anyloss.losses import resolve
 from anyloss.rows import Rows

@@ -18,15 +18,10 @@ from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.geometry.survey import MAX_FACTORED
 from anyloss.fitting.objective import Objective, curves_of
 from anyloss.fitting.settings import Settings
+from anyloss.fitting.spread import Spread, offset_of
 from anyloss.fitting.textbook import stochastic
 from anyloss.fitting.textbook.optimum import MAX_EXPANDED, Estimate, Optimum
-from anyloss.fitting.textbook.scaling import (
-    Scaling,
-    Spread,
-    offset_of,
-    robust_scale,
-    with_threshold,
-)
+from anyloss.fitting.textbook.scaling import Scaling, robust_scale, with_threshold
 from anyloss.losses import resolve
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled

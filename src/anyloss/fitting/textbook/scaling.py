@@ -7,46 +7,9 @@ import numpy as np
 from anyloss.fitting.medians import quantile
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
+from anyloss.fitting.spread import Spread
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
-
-
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """Weighted sums of the columns and of their squares, both taken from `offset`."""
-
-    weight: float
-    sums: np.ndarray
-    squares: np.ndarray
-    offset: np.ndarray | None
-
-    @classmethod
-    def of(cls, rows: Rows, offset: np.ndarray | None) -> "Spread":
-        def terms(block: Block) -> tuple[np.ndarray, np.ndarray]:
-            weights = block.weighted(np.ones(len(block)))
-            if block.weights is None and not block.is_sparse:
-                return block.transposed(weights), np.einsum("ij,ij->j", block.X, block.X)
-            return block.transposed(weights), block.gram_diagonal(weights)
-
-        sums, squares = rows.with_model(False, offset).sum(terms)
-        if not np.isfinite(squares).all():
-            rows.check_finite()
-        return cls(rows.weight, sums, squares, offset)
-
-    def plus(self, rows: Rows) -> "Spread":
-        new = Spread.of(rows, self.offset)
-        return Spread(
-            self.weight + new.weight, self.sums + new.sums, self.squares + new.squares, self.offset
-        )
-
-
-def offset_of(look: Block) -> np.ndarray | None:
-    """What to take from columns that are mostly offset. It leaves a constant exactly zero."""
-    if look.is_sparse:
-        return None
-    X = look.X
-    far = np.ptp(X, axis=0) <= 1e-2 * abs(X[0])
-    return np.where(far, X[0], 0.0) if far.any() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +34,7 @@ class Scaling:
         cls, spread: Spread, intercept: bool, ridge: np.ndarray | float = 0.0
     ) -> "Scaling":
         """`ridge` is the variance that would curve the objective as much as its l2 penalty does."""
-        mean, squares = intercept * spread.sums / spread.weight, spread.squares / spread.weight
+        mean, squares = intercept * spread.mean, spread.mean_square
         variance = squares - mean**2
         variance = np.where(variance > 1e-14 * squares, variance, squares)
         variance = np.r_[variance, [1.0] * intercept] + ridge
