@@ -49,6 +49,7 @@ REUSING_FILES = settings(suppress_health_check=[HealthCheck.function_scoped_fixt
         CLEAN.encode("utf-16"),
         gzip.compress(CLEAN.encode(), mtime=0),
         bz2.compress(CLEAN.encode()),
+        bz2.compress(CLEAN.encode(), compresslevel=1),
     ],
 )
 def test_the_way_a_table_is_saved_does_not_change_it(read_text, content):

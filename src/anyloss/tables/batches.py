@@ -1,7 +1,7 @@
 """What every kind of file is read as: a layout, and batches of rows."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -11,18 +11,33 @@ from anyloss.tables.layout import Layout
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Rows of a file, with the numbers that a spreadsheet would show beside them."""
+class Origin:
+    """Where rows came from: the numbers that a spreadsheet would show beside them."""
 
-    frame: pl.DataFrame
     numbers: np.ndarray
     file: str = ""  # given when the table is in several files
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Origin":
+        return Origin(self.numbers[rows], self.file)
 
     def where(self, index: int) -> str:
         return f"row {self.numbers[index]}" + (f" of {self.file}" if self.file else "")
 
+
+@dataclass(frozen=True)
+class Batch:
+    frame: pl.DataFrame
+    origin: Origin
+
+    @classmethod
+    def starting_at(cls, first: int, frame: pl.DataFrame) -> "Batch":
+        return cls(frame, Origin(np.arange(first, first + frame.height)))
+
     def take(self, keep: np.ndarray) -> "Batch":
-        return replace(self, frame=self.frame.filter(keep), numbers=self.numbers[keep])
+        return Batch(self.frame.filter(keep), self.origin[keep])
 
     def empty_rows(self) -> np.ndarray:
         empty = np.ones(self.frame.height, bool)

@@ -64,4 +64,4 @@ def drop_totals(scan: Scan, unlabelled: bool = True) -> str | None:
     rest = batch.take(np.arange(batch.frame.height) < batch.frame.height - 1)
     scan.batches.append(rest, rest.size)
     take_in(scan.surveys, last, weight=-1)
-    return batch.where(-1)
+    return batch.origin.where(-1)

@@ -12,8 +12,9 @@ from anyloss.tables.columns import Labels, Meaning, loose, quoted
 # "None" and "-" are fair answers in a column of text, and gaps only among numbers or dates.
 TEXT_GAP = r"^(|n\.?/?a\.?|#n/a|<na>|-?nan|null|\\n|\?+|\*{3,}|#[a-z/0]+[!?])$"
 GAP = TEXT_GAP + r"|^(none|nil|nat|missing|n\.?/?d\.?|[-–—.*…]+|[$€£] *-)$"
-FLAGS = {"yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
 
+_YES, _NO = ("yes", "y", "true", "t", "1", "1.0"), ("no", "n", "false", "f", "0", "0.0")
+_FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 _SPACE = " \u00a0\u202f\u2009"
 
 
@@ -75,8 +76,7 @@ def _read(cells: pl.Series, meaning: Meaning) -> tuple[pl.Series, int | None]:
     if meaning.kind == "date":
         values = dates.days(frame["cell"], meaning.date_order)
     elif meaning.kind == "flag":
-        known = FLAGS | {"1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
-        values = frame["cell"].replace_strict(known, default=None, return_dtype=pl.Float64)
+        values = frame["cell"].replace_strict(_FLAGS, default=None, return_dtype=pl.Float64)
     else:
         values = frame.select(_written_numbers(cell, meaning.decimal or ".")).to_series()
     strays = (values.is_null() & ~frame["cell"].str.contains(GAP)).arg_true()

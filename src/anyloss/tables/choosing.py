@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from anyloss.errors import InputError
@@ -15,6 +15,8 @@ from anyloss.tables.scan import Scan
 
 # Among a piece's data, under names that no loss can spell.
 ORDER, GROUPS = "`order`", "`groups`"
+
+_NESTED = "lists or other values that a model cannot use"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Roles:
 
 
 class Choice:
-    """The roles, matched to a file's header."""
+    """The roles, matched to a file's header by `columns`, and then to its cells by `settle`."""
 
     def __init__(self, roles: Roles) -> None:
         self._roles = roles
@@ -56,13 +58,13 @@ class Choice:
         headed = zip(layout.names, layout.headings, strict=True)
         ignored |= {name for name, heading in headed if heading in ignored}
         self._entries = [
-            None if text == "." else Feature.read(text, names) for text in roles.features
+            None if text == "." else Feature.read(text, names) for text in roles.features or ["."]
         ]
         self._named = [feature for feature in self._entries if feature]
         if any(self.target in feature.inputs for feature in self._named):
             raise InputError(f'The target "{self.target}" cannot also be in a feature.')
         self._default = []
-        if None in self._entries or not self._entries:
+        if None in self._entries:
             others = ignored | set(self._fixed)
             self._default = [name for name in layout.names if name not in others]
         wanted = {*self._fixed, *self._default, *(n for f in self._named for n in f.inputs)}
@@ -76,38 +78,45 @@ class Choice:
             self._check_numeric(scan, name)
         if ORDER in self.keys:
             self._check_numeric(scan, self.keys[ORDER], "numbers or dates")
-        named = {name for feature in self._named for name in feature.inputs}
-        alone = {feature.text for feature in self._named}
-        reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in alone}
+        features = self._features(scan)
+        meanings = {name: scan.meaning(name, kind) for name, kind in self._kinds(scan, features)}
+        return Encoding.draft(meanings, features), meanings
+
+    def _features(self, scan: Scan) -> list[Feature]:
+        """The entries in order, with the usable default columns in place of "."."""
+        named = {feature.text for feature in self._named}
+        reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in named}
         for reason in dict.fromkeys(filter(None, reasons.values())):
             left = listed([name for name in reasons if reasons[name] == reason])
             scan.notices.append(f"Left out {left}: {reason}.")
-        names = Names(scan.wanted)
-        kept = [Feature.read(name, names) for name in self._default if not reasons.get(name)]
-        features = [f for entry in self._entries or [None] for f in ([entry] if entry else kept)]
+        usable = [Feature.column(name) for name in self._default if not reasons.get(name)]
+        features = [f for entry in self._entries for f in ([entry] if entry else usable)]
         if not features:
             raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
+        return features
 
+    def _kinds(self, scan: Scan, features: Sequence[Feature]) -> Iterator[tuple[str, Kind]]:
+        """What each column in use holds. Numbers that enter no arithmetic may be a category."""
+        used = {*self._fixed, *(name for feature in features for name in feature.inputs)}
         computed = {name for feature in self._named for name in feature.computed_from()}
         computed.update(self._fixed, filter(None, [self.keys.get(ORDER)]))
         forced = {name for feature in self._named for name in feature.as_categories()}
-        used = {*self._fixed, *named, *(feature.text for feature in kept)}
-        labels = set(self.keys.values()) - used - computed
-        meanings = {}
-        for name in filter({*used, *self.keys.values()}.__contains__, scan.wanted):
+        for name in scan.wanted:
+            if name not in used and name not in self.keys.values():
+                continue
             survey = scan.surveys[name]
-            kind: Kind = survey.kind() or "number"
-            if kind == "number" and name in labels:
-                kind = "category"
-            elif kind == "number" and name not in computed and survey.is_codes():
-                kind = "category"
-                scan.notices.append(f'"{name}" is padded with zeros, so it is read as a category.')
-            elif kind == "number" and name in forced - computed and survey.sorts["word"]:
-                kind = "category"
             if survey.sorts["other"]:
                 raise InputError(f'Column "{name}" holds {_NESTED}.')
-            meanings[name] = scan.meaning(name, kind)
-        return Encoding.draft(meanings, features), meanings
+            kind = survey.kind() or "number"
+            if kind == "number" and name not in computed:
+                if name not in used or (name in forced and survey.sorts["word"]):
+                    kind = "category"
+                elif survey.is_codes():
+                    kind = "category"
+                    scan.notices.append(
+                        f'"{name}" is padded with zeros, so it is read as a category.'
+                    )
+            yield name, kind
 
     def advice(self, name: str) -> str:
         """What to do about a bad cell in a column."""
@@ -123,9 +132,6 @@ class Choice:
             example = scan.surveys[name].examples.get("word")
             such = f", such as {quoted(example)}" if example else ""
             raise InputError(f'{role} "{name}" must hold {what}, but it holds text{such}.')
-
-
-_NESTED = "lists or other values that a model cannot use"
 
 
 def _reason_to_leave(scan: Scan, name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""A column once it is understood: an array of numbers, or labels."""
+"""A column once it is understood, as an array of numbers or as labels, and its name."""
 
 import unicodedata
 from collections import Counter
@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from anyloss.errors import InputError, did_you_mean
+from anyloss.formatting import printable
 
 Kind: TypeAlias = Literal["number", "flag", "date", "category"]
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
@@ -77,6 +78,15 @@ def loose(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
+def shielded(name: str) -> str:
+    """Polars would take a column name like ^a$ for a pattern, which a space after it prevents."""
+    return name + " " * (name.startswith("^") and name.endswith("$"))
+
+
+def unshielded(name: str) -> str:
+    return name[:-1] if name.endswith("$ ") and name.startswith("^") else name
+
+
 class Names:
     """Column names, found whatever their letter case and surrounding spaces."""
 
@@ -118,5 +128,4 @@ def listed(names: Sequence[str], joint: str = "and", most: int = 12) -> str:
 
 def quoted(text: str) -> str:
     """A cell or a name in quotes, on one line of a length that suits a message."""
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:80])
-    return f'"{shown}{"..." if len(text) > 80 else ""}"'
+    return f'"{printable(text[:80])}{"..." if len(text) > 80 else ""}"'

@@ -1,7 +1,6 @@
 """A batch of a file's cells -> numbers and labels, once the columns' meanings are known."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ from anyloss.errors import InputError
 from anyloss.tables import cells
 from anyloss.tables.batches import Batch
 from anyloss.tables.columns import Column, Labels, Meaning, quoted
-from anyloss.tables.frames import from_polars
+from anyloss.tables.typed import from_polars
 
 _STRAYS = {"number": "text", "date": "a cell that is no date", "flag": "neither yes nor no"}
 
@@ -37,7 +36,7 @@ def read_columns(
             stray, what = int(np.isinf(values).argmax()), "an infinite value"
         if stray is not None:
             raise InputError(
-                f'Column "{name}" has {what} in {batch.where(stray)} '
+                f'Column "{name}" has {what} in {batch.origin.where(stray)} '
                 f"({quoted(str(column[stray]))}). {advice(name)}"
             )
         columns[name] = values
@@ -52,17 +51,6 @@ def read_values(column: pl.Series, meaning: Meaning) -> tuple[np.ndarray, int | 
     if (kind == "date") != (meaning.kind == "date") and column.count():
         return np.full(len(column), np.nan), column.is_not_null().arg_max()
     return np.asarray(values), None
-
-
-def undefined_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns of the cells of a matrix, dense or sparse, that are not finite."""
-    if isinstance(matrix, np.ndarray):
-        bad = ~np.isfinite(matrix)
-        rows, columns = np.nonzero(bad if bad.any() else bad[:0])
-        return rows, columns
-    entries = matrix.tocoo()
-    bad = ~np.isfinite(entries.data)
-    return entries.row[bad], entries.col[bad]
 
 
 def _read_category(column: pl.Series, levels: Collection[str]) -> Column:

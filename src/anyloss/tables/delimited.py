@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError
-from anyloss.tables.batches import Batch
+from anyloss.tables.batches import Batch, Origin
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout, find_separator, split
 from anyloss.tables.text import FIRST_LINES, MAX_ROW, pieces
 
@@ -45,7 +45,7 @@ class Delimited:
             if frame is None:
                 batch, count = self._irregular(text, number)
             else:
-                batch, count = Batch(frame, np.arange(frame.height) + number), frame.height
+                batch, count = Batch.starting_at(number, frame), frame.height
             number += count
             yield batch
 
@@ -98,7 +98,7 @@ class Delimited:
             dict(zip(names, columns, strict=True)), dict.fromkeys(names, pl.String)
         )
         frame = frame.select(pl.all().replace("", None))
-        return Batch(frame, np.array(numbers, int)), len(records)
+        return Batch(frame, Origin(np.array(numbers, int))), len(records)
 
 
 def _lines(text: bytes) -> io.StringIO:

@@ -12,35 +12,62 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.formula.syntax import excerpt
-from anyloss.tables.columns import NUMBER, Column, DateOrder, Kind, Labels, Meaning, Names, loose
+from anyloss.tables.columns import (
+    NUMBER,
+    Column,
+    DateOrder,
+    Kind,
+    Labels,
+    Meaning,
+    Names,
+    unshielded,
+)
 from anyloss.tables.features import Factor, Feature
-from anyloss.tables.shielding import unshielded
+from anyloss.tables.levels import Levels, Positions, Tally, check_size, learn
 
-MAX_INDICATORS = 200_000
 _SPARSE_FROM = 256  # columns; narrower tables are faster dense, however many zeros they hold
 
-Tally = dict[str, Counter[str]]
+Codes = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class _Term:
-    """A feature's place in the matrix. Its categories have a column for each level from `first`."""
+    """A feature's columns of the matrix. Its categories have one for each level from `first`."""
 
     factors: tuple[Factor, ...]
     first: tuple[int, ...]
     widths: tuple[int, ...]
+    start: int
+    stop: int
+
+    def cells(self, columns: Mapping[str, Column], codes: Codes) -> tuple[Any, Any]:
+        """A feature fills at most one cell of a row: which (negative for none), and with what.
+
+        The first is None if the feature has no category, and the second if it has no number.
+        """
+        places: Any = None
+        values: Any = None
+        for factor, first, width in zip(self.factors, self.first, self.widths, strict=True):
+            if factor.is_category:
+                code = codes[factor.label] - first
+                places = code if places is None else np.where(code < 0, -1, places * width + code)
+            else:
+                numbers: Any = factor.values(columns)
+                values = numbers if values is None else np.multiply(values, numbers, dtype=float)
+        return places, values
 
 
 @dataclass(frozen=True)
 class Encoding:
     """What the source columns mean, the features made from them, and each category's levels.
 
-    Levels can be learned a batch at a time: `tally` each batch, then call `with_levels`.
+    A batch of columns gives `labels`, those give `codes`, and columns and codes give the `matrix`.
+    Levels are learned from the labels' tallies, a batch at a time.
     """
 
     meanings: Mapping[str, Meaning]
     features: tuple[str, ...]
-    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    levels: Levels = field(default_factory=dict)
 
     @classmethod
     def plain(cls, names: Iterable[str]) -> "Encoding":
@@ -97,40 +124,26 @@ class Encoding:
         products = () if self.is_plain else self._products
         return {f.label: f for factors in products for f in factors if f.is_category}
 
-    def tally(self, columns: Mapping[str, Column]) -> Tally:
-        """How often each level of each category occurs in one batch of rows."""
-        categories = self.categories.items()
-        return {label: Labels.of(factor.values(columns)).counts() for label, factor in categories}
-
     def with_levels(self, tallies: Iterable[Tally], fold: bool = False) -> "Encoding":
-        """Adopt the batches' levels. With `fold`, a level's commonest spelling stands for all."""
-        totals: Tally = {label: Counter() for label in self.categories}
-        for tally in tallies:
-            for label, counts in tally.items():
-                totals[label].update(counts)
-            _check_size(max(map(len, totals.values()), default=0), "A category")
-        levels = {
-            label: _in_order(_commonest_spellings(counts) if fold else counts)
-            for label, counts in totals.items()
-        }
-        encoding = replace(self, levels=levels)
+        encoding = replace(self, levels=learn(self.categories, tallies, fold))
         _check_names(encoding.names)
         return encoding
 
-    def encode(self, columns: Mapping[str, Column], n: int) -> tuple[Any, dict[str, np.ndarray]]:
-        """The matrix of n rows, and each category's level by row: -1 if missing or unseen."""
-        codes = {
-            label: self._codes(label, Labels.of(factor.values(columns)))
-            for label, factor in self.categories.items()
-        }
-        width = len(self.names)
-        entries = self._entries(columns, codes)
-        if self.is_sparse:
-            return _sparse(entries, n, width), codes
-        matrix = (np.zeros if codes else np.empty)((n, width), order="F")
-        for rows, places, values in entries:
-            matrix[rows, places] = values
-        return matrix, codes
+    def labels(self, columns: Mapping[str, Column]) -> dict[str, Labels]:
+        """Each category's text by row."""
+        return {name: Labels.of(factor.values(columns)) for name, factor in self.categories.items()}
+
+    def codes(self, labels: Mapping[str, Labels]) -> Codes:
+        """Each category's level by row: -1 if missing or unseen."""
+        codes = {}
+        for name, column in labels.items():
+            positions = map(self._positions[name].__getitem__, column.texts)
+            codes[name] = np.array([*positions, -1], np.int32).take(column.codes)
+        return codes
+
+    def matrix(self, columns: Mapping[str, Column], codes: Codes, n: int) -> Any:
+        cells = ((term, *term.cells(columns, codes)) for term in self._terms)
+        return (_sparse if self.is_sparse else _dense)(cells, n, len(self.names))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -171,7 +184,8 @@ class Encoding:
         # `area * city` beside `area` holds differences of slopes, and alone it holds the slopes.
         present = {frozenset(f.label for f in factors) for factors in self._products}
         present.add(frozenset())
-        terms, indicators = [], 0
+        terms: list[_Term] = []
+        stop = 0
         for text, factors in zip(self.features, self._products, strict=True):
             labels = frozenset(factor.label for factor in factors)
             first = tuple(int(f.is_category and labels - {f.label} in present) for f in factors)
@@ -179,93 +193,42 @@ class Encoding:
                 max(len(self.levels[factor.label]) - skipped, 0) if factor.is_category else 1
                 for factor, skipped in zip(factors, first, strict=True)
             )
-            indicators += math.prod(widths) - 1
-            _check_size(indicators, f"The feature {excerpt(text)}")
-            terms.append(_Term(factors, first, widths))
+            start, stop = stop, stop + math.prod(widths)
+            terms.append(_Term(factors, first, widths, start, stop))
+            if stop - start > 1:
+                check_size(stop - len(terms), f"The feature {excerpt(text)}")
         return terms
 
     @cached_property
-    def _positions(self) -> dict[str, dict[str, int]]:
-        """For each category, a level's position by its exact spelling or else by a loose one."""
-        return {
-            label: {_loose_level(level): at for at, level in enumerate(levels)}
-            | {level: at for at, level in enumerate(levels)}
-            for label, levels in self.levels.items()
-        }
-
-    def _codes(self, label: str, labels: Labels) -> np.ndarray:
-        known = self._positions[label]
-        found = [known[t] if t in known else known.get(_loose_level(t), -1) for t in labels.texts]
-        return np.array([*found, -1], np.int32)[labels.codes]
-
-    def _entries(
-        self, columns: Mapping[str, Column], codes: Mapping[str, np.ndarray]
-    ) -> Iterable[tuple[Any, Any, Any]]:
-        """Rows, columns and values of the matrix. A feature fills at most one cell of a row."""
-        start = 0
-        for term in self._terms:
-            values: Any = None
-            places: Any = 0
-            filled: Any = None
-            for factor, first, width in zip(term.factors, term.first, term.widths, strict=True):
-                if factor.is_category:
-                    code = codes[factor.label] - first
-                    places = places * width + code
-                    filled = code >= 0 if filled is None else filled & (code >= 0)
-                else:
-                    numbers = np.asarray(factor.values(columns), float)
-                    values = numbers if values is None else values * numbers
-            if filled is None:
-                yield slice(None), start, values
-            else:
-                rows = np.flatnonzero(filled)
-                values = np.broadcast_to(1.0 if values is None else values, filled.shape)
-                yield rows, start + places[rows], values[rows]
-            start += math.prod(term.widths)
+    def _positions(self) -> dict[str, Positions]:
+        return {name: Positions(levels) for name, levels in self.levels.items()}
 
 
-def _sparse(entries: Iterable[tuple[Any, Any, Any]], n: int, width: int) -> Any:
+def _dense(cells: Iterable[tuple[_Term, Any, Any]], n: int, width: int) -> np.ndarray:
+    transposed = np.empty((width, n))
+    for term, places, values in cells:
+        block = transposed[term.start : term.stop]
+        if places is None:
+            block[0] = values
+            continue
+        np.equal(places, np.arange(len(block), dtype=places.dtype)[:, None], out=block)
+        if values is not None:
+            np.copyto(block, values, where=block == 1)
+    return transposed.T
+
+
+def _sparse(cells: Iterable[tuple[_Term, Any, Any]], n: int, width: int) -> Any:
     from scipy.sparse import csr_array
 
     every = np.arange(n, dtype=np.int32)
-    parts = [np.broadcast_arrays(every[rows], places, values) for rows, places, values in entries]
-    rows, places, values = map(np.concatenate, zip(*parts, strict=True))
-    return csr_array((values, (rows, places.astype(np.int32))), shape=(n, width))
-
-
-def _as_number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
-
-
-def _loose_level(text: str) -> str:
-    """Also lets the code 02134 be found after a spreadsheet has saved it as 2134."""
-    return (text.lstrip("0") or "0") if text.isdigit() else loose(text)
-
-
-def _in_order(levels: Iterable[str]) -> tuple[str, ...]:
-    ordered = sorted(levels)
-    if all(_as_number(level) is not None for level in ordered):
-        ordered.sort(key=float)
-    return tuple(ordered)
-
-
-def _commonest_spellings(counts: Counter[str]) -> list[str]:
-    spellings: dict[str, str] = {}
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        spellings.setdefault(loose(text), text)
-    return list(spellings.values())
-
-
-def _check_size(indicators: int, cause: str) -> None:
-    if indicators > MAX_INDICATORS:
-        raise InputError(
-            f"{cause} takes the table past the limit of {MAX_INDICATORS:,} columns for levels. "
-            "Leave it out, or group its levels."
-        )
+    parts = []
+    for term, places, values in cells:
+        filled = slice(None) if places is None else places >= 0
+        places = np.broadcast_to(np.int32(0) if places is None else places, n)
+        values = np.broadcast_to(1.0 if values is None else values, n)
+        parts.append((values[filled], every[filled], term.start + places[filled]))
+    values, rows, places = map(np.concatenate, zip(*parts, strict=True))
+    return csr_array((values, (rows, places)), shape=(n, width), dtype=float)
 
 
 def _check_names(names: Sequence[str]) -> None:

@@ -77,10 +77,14 @@ class Feature:
     inputs: tuple[str, ...]
 
     @classmethod
+    def column(cls, name: str) -> "Feature":
+        return cls(name, ast.Name(name), (name,))
+
+    @classmethod
     def read(cls, text: str, names: Names) -> "Feature":
         """Read a column's name or, failing that, a formula."""
         if (name := names.get(text)) is not None:
-            return cls(name, ast.Name(name), (name,))
+            return cls.column(name)
         try:
             tree = parse(text)
         except InputError as error:
@@ -153,8 +157,9 @@ def _multiplied(tree: ast.expr) -> Iterator[ast.expr]:
 
 
 def _called(node: ast.AST) -> str | None:
-    is_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-    return node.func.id.lower() if is_call else None  # type: ignore[attr-defined]
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id.lower()
+    return None
 
 
 def _inside_category(tree: ast.expr) -> ast.expr:

@@ -9,8 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from anyloss.tables.cells import is_gap
-from anyloss.tables.columns import loose
-from anyloss.tables.shielding import shielded
+from anyloss.tables.columns import loose, shielded
 
 SAMPLE_ROWS = 120
 

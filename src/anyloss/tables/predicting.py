@@ -13,10 +13,12 @@ from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import check_unique
 from anyloss.tables.columns import Column, Labels, Names, listed, loose, missing
 from anyloss.tables.conversion import read_columns
-from anyloss.tables.encoding import Encoding
+from anyloss.tables.encoding import Codes, Encoding
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
 from anyloss.tables.sources import Source
+
+_LAST = " prediction"  # no column of a file has a name that starts with a space
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,6 @@ class Predicted:
     def frames(self) -> Iterator[pl.DataFrame]:
         for frame, predictions in zip(self.cells, self.predictions, strict=True):
             yield frame.with_columns(pl.Series(_LAST, predictions, nan_to_null=True))
-
-
-_LAST = " prediction"  # no column of a file has a name that starts with a space
 
 
 def predict_table(
@@ -55,13 +54,15 @@ def predict_table(
     meanings = {found[n]: scan.meaning(found[n], m.kind, m) for n, m in encoding.meanings.items()}
     levels = {found[name]: set(encoding.levels.get(name, ())) for name in encoding.inputs}
     predictions: Spill[np.ndarray] = Spill()
-    account = _Account(encoding)
+    account = _Account()
     for batch in scan.batches.drain():
         read = read_columns(batch, meanings, levels, lambda name: "Fix the cell, or empty it.")
         columns = {name: read[found[name]] for name in encoding.inputs}
         with np.errstate(all="ignore"):
-            matrix, codes = encoding.encode(columns, len(batch.numbers))
-            values = account.blanked(predict(matrix), columns, codes)
+            labels = encoding.labels(columns)
+            codes = encoding.codes(labels)
+            values = predict(encoding.matrix(columns, codes, len(batch.origin)))
+        values = account.blanked(values, columns, labels, codes)
         predictions.append(values, values.nbytes)
     if totals:
         values = np.append(predictions.pop(), np.nan)
@@ -74,14 +75,17 @@ def predict_table(
 class _Account:
     """Counts the rows that get no prediction, by cause."""
 
-    def __init__(self, encoding: Encoding) -> None:
-        self._encoding = encoding
+    def __init__(self) -> None:
         self._rows = self._blank = 0
         self._causes: Counter[str] = Counter()
         self._unseen: dict[str, dict[str, None]] = {}
 
     def blanked(
-        self, values: np.ndarray, columns: dict[str, Column], codes: dict[str, np.ndarray]
+        self,
+        values: np.ndarray,
+        columns: dict[str, Column],
+        labels: dict[str, Labels],
+        codes: Codes,
     ) -> np.ndarray:
         blank = np.zeros(len(values), bool)
         for name, column in columns.items():
@@ -89,13 +93,13 @@ class _Account:
             self._causes[f'a missing "{name}"'] += int(gap.sum())
             blank |= gap
         undefined = ~np.isfinite(values)
-        for label, code in codes.items():
-            labels = Labels.of(self._encoding.categories[label].values(columns))
-            unseen = (code < 0) & ~missing(labels)
+        for name, code in codes.items():
+            unseen = (code < 0) & ~missing(labels[name])
             if unseen.any():
-                self._causes[f'an unseen level of "{label}"'] += int(unseen.sum())
-                examples = self._unseen.setdefault(label, {})
-                examples.update(dict.fromkeys(list(labels[unseen].counts())[: 3 - len(examples)]))
+                self._causes[f'an unseen level of "{name}"'] += int(unseen.sum())
+                examples = self._unseen.setdefault(name, {})
+                texts = list(labels[name][unseen].counts())
+                examples.update(dict.fromkeys(texts[: 3 - len(examples)]))
             blank |= unseen
             undefined |= code < 0
         self._causes["a feature that has no finite value"] += int((undefined & ~blank).sum())

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from anyloss.errors import InputError
 from anyloss.spill import Spill
 from anyloss.tables import cells
-from anyloss.tables.batches import Batch
+from anyloss.tables.batches import Batch, Origin
 from anyloss.tables.columns import DateOrder, Kind, Meaning, Names, loose, quoted
 from anyloss.tables.layout import Layout
 from anyloss.tables.sources import Source, opened
@@ -52,7 +51,7 @@ class Scan:
         for batch, share in self._rows(expected, choose, keep_empty=written is not None):
             if written is not None:
                 written.append(batch.frame, batch.size)
-            batch = replace(batch, frame=self._parsed(batch.frame[self.wanted]))
+            batch = Batch(self._parsed(batch.frame[self.wanted]), batch.origin)
             self.batches.append(batch, batch.size)
             if source.watch:
                 source.watch(share)
@@ -113,7 +112,8 @@ class Scan:
                         self.last_row = batch.frame.row(-1)
                         frame = pl.DataFrame({new: batch.frame[old] for old, new in names.items()})
                         share = (done + share_read()) / len(files)
-                        yield Batch(frame, batch.numbers, file if len(files) > 1 else ""), share
+                        origin = Origin(batch.origin.numbers, file if len(files) > 1 else "")
+                        yield Batch(frame, origin), share
             except InputError as error:
                 raise InputError(f"{_shown(file)}: {error}") from None
 

@@ -1,8 +1,10 @@
 """Paths -> the files of one table, each opened as what its first bytes say it is."""
 
+import bz2
 import glob
-import importlib
+import gzip
 import lzma
+import re
 import shutil
 import sys
 import zipfile
@@ -14,7 +16,6 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
-import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError, did_you_mean
@@ -26,7 +27,8 @@ from anyloss.tables.layout import Layout
 
 BATCH_CELLS = 2**21
 
-_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY&": "bz2", b"\xfd7zXZ": "lzma"}
+# Patterns for the first bytes of a file.
+_PACKINGS = {b"\x1f\x8b": gzip, b"BZh[1-9]1AY&": bz2, b"\xfd7zXZ": lzma}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".parquet", ".pq", ".xlsx", ".xls"}
 
@@ -102,8 +104,8 @@ def opened(
                 parquet = _Parquet(file, path)
                 yield parquet, lambda: parquet.share_read
             else:
-                packing = next((m for k, m in _COMPRESSED.items() if magic.startswith(k)), None)
-                stream = importlib.import_module(packing).open(file) if packing else file
+                packing = next((m for k, m in _PACKINGS.items() if re.match(k, magic)), None)
+                stream = packing.open(file) if packing else file
                 yield Delimited(stream, expected), lambda: file.tell() / size
         except damage as error:
             if isinstance(error, OSError) and error.errno:
@@ -136,4 +138,4 @@ class _Parquet:
             frame = self._scan().slice(start, step).with_columns(**implied).collect()
             frame.columns = self.layout.names
             self.share_read = (start + frame.height) / total
-            yield Batch(frame, np.arange(frame.height) + start + 1)
+            yield Batch.starting_at(start + 1, frame)

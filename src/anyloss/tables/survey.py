@@ -1,15 +1,15 @@
 """What a file's columns hold, judged from all of their cells and not from the first few."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from anyloss.tables import dates
-from anyloss.tables.cells import FLAGS, GAP, TEXT_GAP, is_number, tidy
+from anyloss.tables.cells import GAP, TEXT_GAP, is_number, tidy
 from anyloss.tables.columns import Kind
-from anyloss.tables.encoding import MAX_INDICATORS
+from anyloss.tables.levels import MAX_INDICATORS
 
 _FLAG_SETS = ({"yes", "no", "y", "n"}, {"true", "false"})
 
@@ -18,13 +18,14 @@ _FLAG_SETS = ({"yes", "no", "y", "n"}, {"true", "false"})
 class Survey:
     """Counts of one column's cells.
 
-    `sorts` counts "number", "date", "word", "flag", "level" (declared as a category) and "other"
-    (lists and the like). It also counts the cells that bear on how to read the rest: "." and ","
-    can only have that decimal mark, "dmy" and "mdy" only that order, while "1.234", "1,234" and
-    "3/4" can be read two ways;
-    "007" is padded with zeros, "CODE" is a few capitals, and "NA" is just that.
-    `texts` counts the distinct cells,
-    until there are too many for a category.
+    `texts` counts the distinct cells, until there are too many for a category. `sorts` counts
+    cells under each of these that they suit, and `examples` has one cell of each:
+
+        number, date, word, flag    what the cell is
+        level, other                of a categorical type; a list or the like
+        .  ,  dmy  mdy              can have only that decimal mark, or that order
+        1.234  1,234  3/4           can be read two ways
+        007  2019-20  CODE  NA      padded with zeros; a season; a few capitals; just "NA"
     """
 
     sorts: Counter[str] = field(default_factory=Counter)
@@ -35,9 +36,8 @@ class Survey:
         """None for a column that is empty, or of a type with no meaning here."""
         sorts = self.sorts
         numbers, days, words = sorts["number"], sorts["date"], sorts["word"]
-        if sorts["level"] or (
-            sorts["2019-20"] and not numbers
-        ):  # seasons, some of them like months
+        # Seasons such as 2019-20 are a category, though 2011-12 looks like a month.
+        if sorts["level"] or (sorts["2019-20"] and not numbers):
             return "category"
         if sorts["flag"] or (words and self._holds_flags()):
             return "flag"
@@ -63,24 +63,18 @@ class Survey:
         return len(set(map(len, self.texts))) == 1 and all(map(str.isdigit, self.texts))
 
     def _holds_flags(self) -> bool:
-        if len(self.texts) > len(FLAGS):
-            return False
-        return any(self.texts.keys() <= words for words in _FLAG_SETS) or set(self.texts) == {
-            "t",
-            "f",
-        }
+        # A lone "t" or "f" may as well be a size or a sex.
+        texts = self.texts.keys()
+        return texts == {"t", "f"} or any(texts <= words for words in _FLAG_SETS)
 
     def _count_words(self) -> int:
         return sum(any(map(str.isalpha, text)) for text in self.texts)
 
 
-def favoured(surveys: Iterable[Survey], options: tuple[str, str]) -> str | None:
+def favoured(surveys: Collection[Survey], options: tuple[str, str]) -> str | None:
     """Which of two conventions more cells show, if any do."""
-    votes = Counter(dict.fromkeys(options, 0))
-    for survey in surveys:
-        votes.update({option: survey.sorts[option] for option in options})
-    option, count = votes.most_common(1)[0]
-    return option if count else None
+    votes = {option: sum(survey.sorts[option] for survey in surveys) for option in options}
+    return max(options, key=votes.__getitem__) if any(votes.values()) else None
 
 
 def take_in(surveys: Mapping[str, Survey], frame: pl.DataFrame, weight: int = 1) -> None:
@@ -106,13 +100,9 @@ def _sort_of(dtype: pl.DataType) -> str | None:
         return "number"
     if dtype.is_temporal():
         return "date"
-    return (
-        "flag"
-        if dtype == pl.Boolean
-        else "level"
-        if dtype in (pl.Categorical, pl.Enum)
-        else "other"
-    )
+    if dtype == pl.Boolean:
+        return "flag"
+    return "level" if dtype in (pl.Categorical, pl.Enum) else "other"
 
 
 def _take_in_text(surveys: list[Survey], frame: pl.DataFrame, weight: int) -> None:

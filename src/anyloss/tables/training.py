@@ -1,7 +1,6 @@
 """Files -> the rows of a fit."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,15 +12,14 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.spill import Spill
-from anyloss.tables.batches import Batch
+from anyloss.tables.batches import Batch, Origin
 from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import GROUPS, Choice, Roles
-from anyloss.tables.columns import Column, Labels, Meaning, listed, loose, missing
-from anyloss.tables.conversion import read_columns, undefined_cells
+from anyloss.tables.columns import Column, Labels, Meaning, missing, unshielded
+from anyloss.tables.conversion import read_columns
 from anyloss.tables.encoding import Encoding
-from anyloss.tables.frames import level_notices
+from anyloss.tables.levels import level_notices, likely_slips, tally
 from anyloss.tables.scan import Scan
-from anyloss.tables.shielding import unshielded
 from anyloss.tables.sources import Source
 
 PIECE_CELLS = 2**22
@@ -34,6 +32,12 @@ class Piece(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     data: dict[str, np.ndarray]
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        matrix = self.X.nbytes if isinstance(self.X, np.ndarray) else 12 * self.X.nnz
+        return matrix + self.y.nbytes * (2 + len(self.data))
 
 
 @dataclass(frozen=True)
@@ -56,39 +60,27 @@ def read_table(source: Source, roles: Roles) -> Table:
         scan.notices.append(f"Left out {totals}, which holds the column totals.")
     draft, meanings = choice.settle(scan)
     reader = _Reader(scan, choice, meanings)
-    if draft.categories:
-        tallies = (draft.tally(columns) for _, columns in reader.complete(scan.batches))
-        encoding = draft.with_levels(tallies, fold=True)
-    else:
-        encoding = draft.with_levels([])
+    tallies = (tally(draft.labels(columns)) for _, columns in reader.complete(scan.batches))
+    encoding = draft.with_levels(tallies, fold=True)
 
+    # Levels make the matrix much wider than the text that it came from.
+    cells_a_row = len(encoding.features) if encoding.is_sparse else len(encoding.names) + 1
+    step = PIECE_CELLS // cells_a_row + 1
     pieces: Spill[Piece] = Spill()
-    for batch, columns in reader.complete(scan.batches.drain()):
-        # Levels make the matrix much wider than the text that it came from.
-        step = (
-            PIECE_CELLS
-            // (len(encoding.features) if encoding.is_sparse else len(encoding.names) + 1)
-            + 1
-        )
-        for start in range(0, len(batch.numbers), step):
+    for origin, columns in reader.complete(scan.batches.drain()):
+        for start in range(0, len(origin), step):
             rows = slice(start, start + step)
-            part = Batch(batch.frame.clear(), batch.numbers[rows], batch.file)
-            piece = _piece(part, {name: c[rows] for name, c in columns.items()}, encoding, choice)
-            pieces.append(piece, size_of(piece))
+            piece = _piece(origin[rows], {n: c[rows] for n, c in columns.items()}, encoding, choice)
+            pieces.append(piece, piece.size)
     if not reader.used:
         raise InputError(f"No row is complete. {reader.costliest_gap()}")
     if 2 * max(reader.gaps.values()) > reader.used + reader.dropped:
         scan.notices.append(reader.costliest_gap())
-    notices = scan.notices + level_notices(encoding, reader.used) + _likely_slips(encoding)
+    notices = scan.notices + level_notices(encoding.levels, reader.used)
+    notices += likely_slips(encoding.levels)
     gaps = dict(+reader.gaps)
     target = unshielded(choice.target)
     return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices)
-
-
-def size_of(piece: Piece) -> int:
-    X = piece.X
-    matrix = X.nbytes if isinstance(X, np.ndarray) else 12 * X.nnz
-    return matrix + piece.y.nbytes * (2 + len(piece.data))
 
 
 class _Reader:
@@ -102,7 +94,7 @@ class _Reader:
                 self._levels[name] = ["NA"]
                 scan.notices.append(f'Among the codes in "{name}", NA is a level and not a gap.')
 
-    def complete(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, dict[str, Column]]]:
+    def complete(self, batches: Iterable[Batch]) -> Iterator[tuple[Origin, dict[str, Column]]]:
         self.used = self.dropped = 0
         self.gaps = Counter(dict.fromkeys(self._meanings, 0))
         for batch in batches:
@@ -110,30 +102,17 @@ class _Reader:
             gaps = {name: missing(column) for name, column in columns.items()}
             self.gaps.update({name: np.count_nonzero(gap) for name, gap in gaps.items()})
             keep = ~reduce(np.logical_or, gaps.values())
-            self.used += int(keep.sum())
-            self.dropped += int((~keep).sum())
+            origin = batch.origin
             if not keep.all():
-                batch = Batch(batch.frame.clear(), batch.numbers[keep], batch.file)
-                columns = {name: column[keep] for name, column in columns.items()}
-            yield batch, columns
+                origin, columns = origin[keep], {n: column[keep] for n, column in columns.items()}
+            self.used += len(origin)
+            self.dropped += len(keep) - len(origin)
+            yield origin, columns
 
     def costliest_gap(self) -> str:
         name, count = self.gaps.most_common(1)[0]
         advice = " Leave it out with --ignore to keep them." * (name != self._choice.target)
         return f'"{name}" is missing in {count:,} of {self.used + self.dropped:,} rows.{advice}'
-
-
-def _likely_slips(encoding: Encoding) -> list[str]:
-    """Levels that differ only by a closing mark, or by the form of their letters."""
-    notices = []
-    for label, levels in encoding.levels.items():
-        alike: dict[str, list[str]] = {}
-        for level in levels:
-            bare = loose(unicodedata.normalize("NFKC", level)).rstrip(".,;:")
-            alike.setdefault(bare, []).append(level)
-        if group := next((group for group in alike.values() if len(group) > 1), None):
-            notices.append(f'In "{label}", {listed(group)} count as different levels.')
-    return notices
 
 
 def _is_abbreviations(scan: Scan, name: str) -> bool:
@@ -145,16 +124,16 @@ def _is_abbreviations(scan: Scan, name: str) -> bool:
     return survey.sorts["CODE"] == survey.texts.total() and not any(s.sorts["NA"] for s in others)
 
 
-def _piece(batch: Batch, columns: dict[str, Column], encoding: Encoding, choice: Choice) -> Piece:
-    X, codes = encoding.encode(columns, len(batch.numbers))
-    undefined = [(int(c.argmin()), label) for label, c in codes.items() if c.min() < 0]
-    if not encoding.is_plain:
-        rows, places = undefined_cells(X)
-        undefined += [(int(rows[0]), encoding.names[places[0]])] if len(rows) else []
+def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choice: Choice) -> Piece:
+    codes = encoding.codes(encoding.labels(columns))
+    X = encoding.matrix(columns, codes, len(origin))
+    undefined = [(int(c.argmin()), name) for name, c in codes.items() if c.min() < 0]
+    if not encoding.is_plain and (cell := _first_undefined(X)):
+        undefined.append((cell[0], encoding.names[cell[1]]))
     if undefined:
         row, name = min(undefined)
         raise InputError(
-            f'The feature "{name}" has no finite value in {batch.where(row)}. Change the formula, '
+            f'The feature "{name}" has no finite value in {origin.where(row)}. Change the formula, '
             "or remove the row."
         )
 
@@ -165,7 +144,7 @@ def _piece(batch: Batch, columns: dict[str, Column], encoding: Encoding, choice:
     if weights is not None and weights.min() < 0:
         row = int((weights < 0).argmax())
         raise InputError(
-            f'Column "{choice.weights}" has a negative weight in {batch.where(row)} '
+            f'Column "{choice.weights}" has a negative weight in {origin.where(row)} '
             f"({weights[row]:g})."
         )
     data = {typed: numbers(name) for typed, name in choice.data.items()}
@@ -176,6 +155,17 @@ def _piece(batch: Batch, columns: dict[str, Column], encoding: Encoding, choice:
             "letter before each, to have them read as text."
         )
     return Piece(X, numbers(choice.target), weights, data)
+
+
+def _first_undefined(X: Any) -> tuple[int, int] | None:
+    """The row and column of a cell that is not finite, in a dense or a sparse matrix."""
+    if np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
+        return None
+    from scipy.sparse import coo_array
+
+    cells = coo_array(X)
+    at = np.isfinite(cells.data).argmin()
+    return int(cells.row[at]), int(cells.col[at])
 
 
 def _as_numbers(column: Column) -> np.ndarray:

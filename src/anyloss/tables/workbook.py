@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import IO
 
 import fastexcel
-import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError, did_you_mean
@@ -16,6 +15,8 @@ from anyloss.tables.layout import SAMPLE_ROWS, find_layout
 
 MAX_UNPACKED = 256 * 2**20
 MAX_CELLS = 20_000_000
+
+_FILLED_CELL = r'<(?:\w+:)?c [^>]*?r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
 
 
 class Workbook:
@@ -31,18 +32,18 @@ class Workbook:
         texts, numbers = (_cells(book, name, kind) for kind in ("string", "float"))
         layout = find_layout(_top(texts), expected)
         self.layout = replace(layout, notices=layout.notices + notices)
-        columns = list(map(_merged, texts[layout.start :], numbers[layout.start :]))
-        if any(map(_could_be_grouped, texts[layout.start :])):
+        texts, numbers = texts[layout.start :], numbers[layout.start :]
+        columns = list(map(_merged, texts, numbers))
+        if doubtful := [at for at, cells in enumerate(texts) if _could_be_grouped(cells)]:
             # 1.234 is plain as a number, but typed as text it depends on the sheet's decimal mark.
             stored = book.load_sheet(name, header_row=None, skip_rows=layout.start)
             for at, column in enumerate(stored.selected_columns):
-                cells = texts[layout.start :].to_series(at)
-                if column.dtype == "string" and _could_be_grouped(cells):
-                    columns[at] = cells
+                if at in doubtful and column.dtype == "string":
+                    columns[at] = texts.to_series(at)
         self._frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
 
     def batches(self, plain: Collection[str]) -> Iterator[Batch]:
-        yield Batch(self._frame, np.arange(self._frame.height) + self.layout.start + 1)
+        yield Batch.starting_at(self.layout.start + 1, self._frame)
 
 
 def _could_be_grouped(texts: pl.Series) -> bool:
@@ -103,14 +104,10 @@ def _check_size(archive: zipfile.ZipFile) -> None:
             f"The workbook unpacks to {size >> 20:,} MB; the limit is {MAX_UNPACKED >> 20} MB. "
             "Save the sheet as CSV."
         )
+    # A sheet is held as a full grid, so one value in a far corner would cost gigabytes.
     for member in members:
-        # Reading to the end also proves the size that the archive declares.
-        rows = columns = 0
         with archive.open(member) as xml:
-            while text := xml.read(2**22):
-                places = pl.Series([text.decode("latin1")]).str.extract_all(_PLACE).explode()
-                rows = max(rows, _last_row(places))
-                columns = max(columns, _last_column(places))
+            rows, columns = _extent(xml)
         if rows * columns > MAX_CELLS:
             raise InputError(
                 f"A sheet spans {rows:,} rows by {columns:,} columns; the limit is "
@@ -118,16 +115,22 @@ def _check_size(archive: zipfile.ZipFile) -> None:
             )
 
 
-# A sheet is held as a full grid, so one value in a far corner would cost gigabytes.
-_PLACE = r'<(?:\w+:)?c [^>]*?r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
+def _extent(xml: IO[bytes]) -> tuple[int, int]:
+    """The last row and column with a value. Reading to the end also proves the declared size."""
+    rows = columns = 0
+    while text := xml.read(2**22):
+        tags = pl.Series([text.decode("latin1")]).str.extract_all(_FILLED_CELL).explode()
+        places = tags.str.extract_groups(r' r="([A-Z]+)([0-9]+)').struct.unnest().drop_nulls()
+        letters, numbers = places
+        rows = int(numbers.cast(pl.Int64).to_numpy().max(initial=rows))
+        columns = max([columns, *map(_column_number, letters.unique())])
+    return rows, columns
 
 
-def _last_row(places: pl.Series) -> int:
-    numbers = places.str.extract(r' r="[A-Z]+([0-9]+)').drop_nulls().cast(pl.Int64)
-    return int(numbers.to_numpy().max(initial=0))
+def _column_number(letters: str) -> int:
+    """Columns are numbered from A, in base 26.
 
-
-def _last_column(places: pl.Series) -> int:
-    letters = places.str.extract(r' r="([A-Z]+)').drop_nulls().unique()
-    numbers = (sum(26**k * (ord(c) - 64) for k, c in enumerate(word[::-1])) for word in letters)
-    return max(numbers, default=0)
+    >>> _column_number("AB")
+    28
+    """
+    return sum(26**k * (ord(letter) - ord("A") + 1) for k, letter in enumerate(letters[::-1]))
