@@ -61,6 +61,13 @@ def test_a_rate_that_diverges_is_a_row_and_no_error(table):
     assert "largest stable rate" in out
 
 
+def test_an_outcome_spells_options_as_they_are_typed(table):
+    words = *table, "--optimizer", "normalized", "--learning-rate", "10^t", "--learning-rate", 1e-3
+    found = contenders(*words, "--max-iter", 30)
+    assert "--learning-rate auto" in found["rate 10^t"]["message"]
+    assert "--learning-rate auto" in " ".join(run(*words, "--max-iter", 30).out.split())
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

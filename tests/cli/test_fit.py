@@ -119,6 +119,22 @@ def test_the_users_own_limit_is_success_and_a_failed_fit_is_not(five, tmp_path):
     assert (status, "Not converged" in out, (tmp_path / "model.json").exists()) == (0, True, True)
 
 
+@pytest.mark.parametrize(
+    ("options", "outcome"),
+    [
+        (["--optimizer", "gd", "--learning-rate", "0.1", "--trace"], "diverged"),
+        (["--loss", "r"], "no minimum"),
+    ],
+)
+def test_a_failed_fit_prints_one_object_that_says_why(five, options, outcome):
+    status, out, err = run("fit", five, *PLAIN, *options, "--json")
+    result = json.loads(out)
+    assert (status, result["converged"], result["outcome"]) == (1, False, outcome)
+    assert err.endswith(f"Error: {result['message']}\n")
+    assert [result[key] for key in ("coef", "intercept", "metrics", "gap")] == [None] * 4
+    assert result.keys() == fitted(five, *PLAIN).keys()
+
+
 def test_standard_input_is_fitted_without_scikit_learn(monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     status, out, imports = run_process("fit", "-", *PLAIN, "--json", input=FIVE)

@@ -124,3 +124,18 @@ def test_drawing_imports_neither_scikit_learn_nor_pyplot():
     words = [*FIT, "--plot", "a.gif", "--plot", "surface=a.png", "--report", "a.html"]
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
     assert (done.returncode, done.stderr, done.stdout.splitlines()[-1]) == (0, "", "set()")
+
+
+@pytest.mark.parametrize(
+    "command", [FIT, [*COMPARE, "--learning-rate", "1"], ["minimize", "x^2", "--start", "3"]]
+)
+def test_a_reports_outcome_spells_options_as_they_are_typed(command):
+    run(*command, "--optimizer", "normalized", "--learning-rate", "10^t", "--report", "page.html")
+    assert "or use --learning-rate auto." in Path("page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("option", ["--save", "--plot"])
+def test_a_closed_folder_is_refused_before_the_file_is_read(monkeypatch, option):
+    Path("five.csv").write_text("")
+    monkeypatch.setattr("os.access", lambda path, mode: False)  # root could write anywhere
+    assert "its folder is closed" in refusal(run(*FIT, option, "out.svg"))

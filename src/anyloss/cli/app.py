@@ -101,11 +101,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] in (["minimize"], ["losses"]):
-        words[1:] = [_shielded(word, before) for before, word in pairwise(words)]
+        words[1:] = [_not_an_option(word, before) for before, word in pairwise(words)]
     app(words, prog_name="anyloss")
 
 
-def _shielded(word: str, before: str) -> str:
+def _not_an_option(word: str, before: str) -> str:
     """A space keeps a formula such as -x^2 from being read as options. A value needs none."""
     is_value = re.fullmatch(r"--(?!json|trace)[a-z-]+", before)
     return word if is_value else re.sub(r"^-(?!-|h$)", " -", word)

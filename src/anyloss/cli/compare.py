@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from anyloss.cli.fit import watched_fit
 from anyloss.cli.judging import OrderBy
-from anyloss.cli.options import ClusterOptions, ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.options import (
+    ClusterOptions,
+    ColumnOptions,
+    EstimatorOptions,
+    FileOptions,
+    Json,
+    option,
+)
+from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import ComparePictures
 from anyloss.cli.printing import print_json, tell_notices
 
@@ -21,10 +27,10 @@ _REPEATABLE = "l1", "l2", "optimizer", "learning_rate"
 class ContenderOptions(EstimatorOptions):
     """The estimator's options, of which four may be given several times."""
 
-    l1: Annotated[list[str] | None, text("X", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
-    l2: Annotated[list[str] | None, text("X", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
-    optimizer: Annotated[list[str] | None, text("NAME", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
-    learning_rate: Annotated[list[str] | None, text("RATE", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    l1: Annotated[list[str] | None, option("X", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    l2: Annotated[list[str] | None, option("X", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    optimizer: Annotated[list[str] | None, option("NAME", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
+    learning_rate: Annotated[list[str] | None, option("RATE", "As for fit. Repeatable.")] = None  # type: ignore[assignment]
 
 
 def compare(
@@ -32,11 +38,11 @@ def compare(
     columns: ColumnOptions,
     *,
     loss: Annotated[
-        list[str] | None, text("LOSS", "A name or a formula. Repeatable.", "--loss")
+        list[str] | None, option("LOSS", "A name or a formula. Repeatable.", "--loss")
     ] = None,
-    score: Annotated[str | None, text("LOSS", "The one cost to rank all the fits by.")] = None,
+    score: Annotated[str | None, option("LOSS", "The one cost to rank all the fits by.")] = None,
     order_by: OrderBy = None,
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    json: Json = False,
     pictures: ComparePictures,
     estimator: ContenderOptions,
     cluster: ClusterOptions,
@@ -46,11 +52,13 @@ def compare(
     from anyloss.evaluation.splitting import Splitter
     from anyloss.tables.choosing import ORDER
 
-    pictures.check(files)
+    pictures.check()
+    check_outputs(pictures.outputs, files.found())
     shared = dict(vars(estimator))
     contest = Contest.of({"loss": loss} | {name: shared.pop(name) for name in _REPEATABLE}, score)
     keep = cluster.keeper()
-    table = columns.read(files, contest.columns, order_by)
+    with files.reading() as source:
+        table = columns.read(source, contest.columns, order_by)
     tell_notices(table.notices)
     names = table.encoding.names
     pictures.check_columns(names)

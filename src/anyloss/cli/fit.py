@@ -1,17 +1,29 @@
 """anyloss fit"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from anyloss.cli.judging import JudgingOptions
 from anyloss.cli.loading import PendingLoss
-from anyloss.cli.options import ClusterOptions, ColumnOptions, EstimatorOptions, FileOptions, text
+from anyloss.cli.options import (
+    ClusterOptions,
+    ColumnOptions,
+    EstimatorOptions,
+    FileOptions,
+    Json,
+    Trace,
+    option,
+)
+from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import FitPictures
-from anyloss.cli.printing import as_flags, number, print_json, printable, tell, tell_notices
+from anyloss.cli.printing import as_flags, print_json, tell, tell_notices
+from anyloss.cli.progress import progress
 from anyloss.cli.trace import print_fit_trace
 from anyloss.errors import FitError
+from anyloss.formatting import number, printable
 
 if TYPE_CHECKING:
     from anyloss.cli.judging import Judgement
@@ -29,9 +41,9 @@ def fit(
     loss: Annotated[
         str, Option(metavar="LOSS", help="A name such as huber, or a formula in r, y and p.")
     ] = "squared",
-    save: Annotated[str | None, text("FILE", "Save the model, as JSON.")] = None,
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
-    trace: Annotated[bool, Option("--trace", help="Print the gradient and every step.")] = False,
+    save: Annotated[str | None, option("FILE", "Save the model, as JSON.")] = None,
+    json: Json = False,
+    trace: Trace = False,
     pictures: FitPictures,
     judging: JudgingOptions,
     estimator: EstimatorOptions,
@@ -41,11 +53,11 @@ def fit(
     from anyloss.model import Model
 
     pending = PendingLoss(loss, lambda resolved: judging.check(resolved, estimator))
-    if save is not None:
-        files.check_output(save, "--save")
-    pictures.check(files, save)
+    pictures.check()
+    check_outputs([("--save", save), *pictures.outputs], files.found())
     keep = cluster.keeper()
-    table = columns.read(files, pending.columns, judging.order_by, judging.groups, pending.poll)
+    with files.reading(meanwhile=pending.poll) as source:
+        table = columns.read(source, pending.columns, judging.order_by, judging.groups)
     resolved = pending.loss
     resolved.require([*resolved.columns, *table.encoding.inputs])
     tell_notices(table.notices)
@@ -56,10 +68,13 @@ def fit(
     try:
         result = watched_fit(rows, ordered, estimator.verbose)
     except FitError as error:
-        if trace and error.fit is not None:
-            print_fit_trace(error.fit, names, json)
-        if pictures and error.fit is not None:
-            pictures.write(error.fit, table, rows, settings)
+        if error.fit is not None:
+            if trace:
+                print_fit_trace(error.fit, names, json)
+            if pictures:
+                pictures.write(error.fit, table, rows, settings)
+            if json:
+                print_json(_as_json(table, held_out, error.fit, None))
         raise
     tell_notices(result.notices)
     judged = judging.judge(rows, held_out, result)
@@ -73,14 +88,14 @@ def fit(
     if trace:
         print_fit_trace(result, names, json)
     if json:
-        print_json(_as_json(table, result, judged))
+        print_json(_as_json(table, held_out, result, judged))
     else:
         blocks = [_equation(table.target, names, result), _account(table, result, judged)]
-        print(*blocks, *[as_flags(result.message)] * accepted, sep="\n\n")
+        print(*blocks, *[result.message] * accepted, sep="\n\n")
     if not accepted:
         raise FitError(_refusal(result, saving=save is not None))
     if json and not result.converged:
-        tell_notices([as_flags(result.message)])
+        tell_notices([result.message])
 
 
 def _refusal(result: "Fit", saving: bool) -> str:
@@ -93,9 +108,14 @@ def _refusal(result: "Fit", saving: bool) -> str:
 
 
 def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
-    """Fit, reporting every iteration if `verbose`, and otherwise progress on a terminal."""
+    """Fit, reporting every iteration if `verbose`, and otherwise progress on a terminal.
+
+    Its outcome, failed or not, names options as they are typed on the command line.
+    """
     from anyloss import fitting
-    from anyloss.cli.progress import progress
+
+    def reworded(fit: "Fit") -> "Fit":
+        return replace(fit, message=as_flags(fit.message))
 
     with progress() as show:
 
@@ -103,18 +123,28 @@ def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
             state = f"Iteration {iteration}: objective {number(objective)}, gap {number(gap, 2)}"
             (tell if verbose else show)(state)
 
-        return fitting.fit(rows, settings, watch=watch)
+        try:
+            return reworded(fitting.fit(rows, settings, watch=watch))
+        except FitError as error:
+            raise FitError(as_flags(str(error)), error.fit and reworded(error.fit)) from None
 
 
-def _as_json(table: "Table", result: "Fit", judged: "Judgement") -> dict[str, Any]:
+def _as_json(
+    table: "Table", held_out: "Rows | None", result: "Fit", judged: "Judgement | None"
+) -> dict[str, Any]:
+    """A fit that failed has not been `judged`, and has no numbers that a script should use."""
+    numbers: dict[str, Any] = dict.fromkeys(["coef", "intercept", "metrics"])
+    if judged is not None:
+        coef = dict(zip(table.encoding.names, result.coef.tolist(), strict=True))
+        numbers = {"coef": coef, "intercept": result.intercept, **judged.as_json()}
     return {
-        "rows": table.used - judged.held_out,
+        "rows": table.used - (held_out.n if held_out else 0),
         "rows_dropped": table.dropped,
-        "coef": dict(zip(table.encoding.names, result.coef.tolist(), strict=True)),
-        "intercept": result.intercept,
-        **judged.as_json(),
+        **numbers,
         "converged": result.converged,
-        "gap": result.gap,
+        "outcome": result.outcome,
+        "message": result.message,
+        "gap": None if judged is None else result.gap,
         "iterations": result.n_iter,
         "notices": [*table.notices, *result.notices],
     }

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from anyloss.cli.options import EstimatorOptions, text
-from anyloss.cli.printing import aligned
+from anyloss.cli.options import EstimatorOptions, option
 from anyloss.errors import InputError
+from anyloss.formatting import aligned
 
 if TYPE_CHECKING:
     from anyloss.evaluation import Summary
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from anyloss.rows import Rows
 
 OrderBy = Annotated[
-    str | None, text("COLUMN", "Test on later rows, going by this column of numbers or dates.")
+    str | None, option("COLUMN", "Test on later rows, going by this column of numbers or dates.")
 ]
 
 
@@ -43,8 +43,7 @@ class Judgement:
                 names[0] = "(intercept)"
             for key in "stderr", "p_values", "conf_int":
                 values = getattr(summary, key)
-                named = None if values is None else dict(zip(names, values, strict=True))
-                found[key] = named
+                found[key] = None if values is None else dict(zip(names, values, strict=True))
             found |= {"remarks": summary.remarks, "reading": summary.reading}
         return found
 
@@ -70,10 +69,12 @@ class JudgingOptions:
         Literal["auto", "classical", "robust"] | None,
         Option(help="The summary's errors: by default classical for squared loss, else robust."),
     ] = None
-    groups: Annotated[str | None, text("COLUMN", "Cluster the summary's errors by this.")] = None
-    alpha: Annotated[float | None, text("X", "The summary's level: 0.05 is 95% intervals.")] = None
+    groups: Annotated[str | None, option("COLUMN", "Cluster the summary's errors by this.")] = None
+    alpha: Annotated[float | None, option("X", "The summary's level: 0.05 is 95% intervals.")] = (
+        None
+    )
     holdout: Annotated[
-        float | None, text("SHARE", "Keep this share of the rows from the fit, and test on them.")
+        float | None, option("SHARE", "Keep this share of the rows from the fit, and test on them.")
     ] = None
     order_by: OrderBy = None
 
@@ -103,21 +104,16 @@ class JudgingOptions:
         return rows, held_out, splitter.settings(rows, settings)
 
     def judge(self, rows: "Rows", held_out: "Rows | None", fit: "Fit") -> Judgement:
-        from anyloss.evaluation import measure
+        from anyloss.evaluation import measure, summarize
 
         asked = self.summary or (self.cov, self.groups, self.alpha) != (None, None, None)
-        summary = self.summarize(rows, fit) if asked else None
+        summary = summarize(rows, fit, **self._summary_options()) if asked else None
         return Judgement(
             measure(rows, fit) if summary is None else summary.metrics,
             summary,
             measure(held_out, fit, adjusted=False) if held_out else None,
             held_out.n if held_out else 0,
         )
-
-    def summarize(self, rows: "Rows", fit: "Fit") -> "Summary":
-        from anyloss.evaluation import summarize
-
-        return summarize(rows, fit, **self._summary_options())
 
     def _summary_options(self) -> dict[str, Any]:
         from anyloss.tables.choosing import GROUPS

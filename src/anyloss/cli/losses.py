@@ -4,10 +4,12 @@ from typing import Annotated
 
 from typer import Argument
 
-from anyloss.cli.options import numbers, text
-from anyloss.cli.pictures import check_outputs, missing_letters_noted, request
-from anyloss.cli.printing import aligned, number, tell_notices
+from anyloss.cli.options import numbers, option
+from anyloss.cli.outputs import check_outputs
+from anyloss.cli.pictures import missing_letters_noted, request
+from anyloss.cli.printing import tell_notices
 from anyloss.errors import InputError
+from anyloss.formatting import aligned, number
 
 _TABLE_POINTS = 9
 
@@ -18,16 +20,16 @@ def losses(
     ] = None,
     *,
     actual: Annotated[
-        float | None, text("Y", "Go by the prediction, for a row with this actual value.")
+        float | None, option("Y", "Go by the prediction, for a row with this actual value.")
     ] = None,
     range: Annotated[
-        tuple[float, float] | None, text("LOW HIGH", "The residuals or predictions to cover.")
+        tuple[float, float] | None, option("LOW HIGH", "The residuals or predictions to cover.")
     ] = None,
     loss_data: Annotated[
-        list[str] | None, text("NAME=X", "The value of a column in a formula. Repeatable.")
+        list[str] | None, option("NAME=X", "The value of a column in a formula. Repeatable.")
     ] = None,
     plot: Annotated[
-        list[str] | None, text("FILE", "Draw the curves and their slopes, as PNG, SVG or PDF.")
+        list[str] | None, option("FILE", "Draw the curves and their slopes, as PNG, SVG or PDF.")
     ] = None,
 ) -> None:
     """List the named losses, or show what some losses charge for each error."""
@@ -66,12 +68,13 @@ def _catalogue() -> str:
     blocks = []
     for name, (formula, parameter, default, tuning) in NAMED.items():
         call = f"{name}({parameter}{f'={default:g}' if default else ''})" if parameter else name
-        aliases = ", ".join(alias for alias, meant in ALIASES.items() if meant == name)
-        remarks = [f"Also called {aliases}."] * bool(aliases)
-        remarks += [
-            f"By default {parameter} is {tuning} times the residuals' robust scale."
-        ] * bool(tuning)
-        blocks += [[call, formula], *(["", remark] for remark in remarks)]
+        blocks.append([call, formula])
+        if aliases := ", ".join(alias for alias, meant in ALIASES.items() if meant == name):
+            blocks.append(["", f"Also called {aliases}."])
+        if tuning:
+            blocks.append(
+                ["", f"By default {parameter} is {tuning} times the residuals' robust scale."]
+            )
     legend = "The residual r is y - p: the actual value less the prediction."
     return f"{aligned(blocks, left=2)}\n\n{legend} Any formula in r, y and p is a loss too."
 

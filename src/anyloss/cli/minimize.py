@@ -1,13 +1,18 @@
 """anyloss minimize"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from anyloss.cli.options import numbers, text
+from anyloss.cli.options import Json, LearningRate, Optimizer, Tolerance, Trace, numbers, option
+from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import MinimizePictures
-from anyloss.cli.printing import as_flags, number, print_json, printable, tell_notices
+from anyloss.cli.printing import as_flags, print_json, tell_notices
+from anyloss.cli.progress import progress
+from anyloss.cli.trace import print_minimize_trace
 from anyloss.errors import FitError, InputError
+from anyloss.formatting import number, printable
 
 if TYPE_CHECKING:
     from anyloss.minimizing import Minimum
@@ -19,29 +24,24 @@ def minimize(
     ],
     *,
     start: Annotated[
-        str, text("X,Y,...", "Where to start: in alphabetical order, or by name as in x=1,y=2.")
+        str, option("X,Y,...", "Where to start: in alphabetical order, or by name as in x=1,y=2.")
     ],
-    optimizer: Annotated[
-        str, text("NAME", "auto, gd, normalized, momentum, nesterov, adagrad, rmsprop or adam.")
-    ] = "auto",
-    learning_rate: Annotated[
-        str, text("RATE", "auto, a number, or a formula in the step count t.")
-    ] = "auto",
-    xtol: Annotated[float | None, text("X", "Stop when a step is shorter than this.")] = None,
-    tol: Annotated[float, Option(metavar="X", help="The gap that counts as converged.")] = 1e-14,
-    max_iter: Annotated[int | None, text("N", "Stop after this many steps.")] = None,
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
-    trace: Annotated[bool, Option("--trace", help="Print the gradient and every step.")] = False,
+    optimizer: Optimizer = "auto",
+    learning_rate: LearningRate = "auto",
+    xtol: Annotated[float | None, option("X", "Stop when a step is shorter than this.")] = None,
+    tol: Tolerance = 1e-14,
+    max_iter: Annotated[int | None, option("N", "Stop after this many steps.")] = None,
+    json: Json = False,
+    trace: Trace = False,
     pictures: MinimizePictures,
 ) -> None:
     """Find a minimum of a formula, by gradient descent."""
     from anyloss import minimizing
-    from anyloss.cli.progress import progress
-    from anyloss.cli.trace import print_minimize_trace
     from anyloss.descent import Outcome
 
     first = _start(start)
     pictures.check()
+    check_outputs(pictures.outputs)
     pictures.check_unknowns(len(first))
     with progress() as show:
         result = minimizing.minimize(
@@ -54,11 +54,9 @@ def minimize(
             max_iter=max_iter,
             watch=lambda step, value, gap: show(f"Step {step:,}: f = {number(value)}"),
         )
-    as_asked = result.nit == max_iter and result.outcome in (
-        Outcome.OUT_OF_ITERATIONS,
-        Outcome.OSCILLATING,
-    )
-    accepted = result.success or as_asked
+    result = replace(result, message=as_flags(result.message))
+    unfinished = result.outcome in (Outcome.OUT_OF_ITERATIONS, Outcome.OSCILLATING)
+    accepted = result.success or (unfinished and result.nit == max_iter)
     if pictures:
         pictures.write(result)
     if trace:
@@ -66,11 +64,11 @@ def minimize(
     if json:
         print_json(_as_json(result))
     else:
-        print(_account(result) + f"\n\n{as_flags(result.message)}" * accepted)
+        print(_account(result) + f"\n\n{result.message}" * accepted)
     if not accepted:
         raise FitError(result.message)
     if json and not result.success:
-        tell_notices([as_flags(result.message)])
+        tell_notices([result.message])
 
 
 def _start(typed: str) -> list[float] | dict[str, float]:

@@ -5,8 +5,8 @@ A command takes a group by annotating one parameter with its class.
 
 import inspect
 import math
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass
 from functools import partial, wraps
 from importlib.util import find_spec
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from anyloss.cli.progress import progress
 from anyloss.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,8 +51,18 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def text(metavar: str, help: str, *flags: str) -> Any:
+def option(metavar: str, help: str, *flags: str) -> Any:
+    """An option that takes a value, and does not show its default."""
     return Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Trace = Annotated[bool, Option("--trace", help="Print the gradient and every step.")]
+Tolerance = Annotated[float, Option(metavar="X", help="The gap that counts as converged.")]
+Optimizer = Annotated[
+    str, option("NAME", "auto, gd, normalized, momentum, nesterov, adagrad, rmsprop or adam.")
+]
+LearningRate = Annotated[str, option("RATE", "auto, a number, or a formula in the step count t.")]
 
 
 @dataclass(frozen=True)
@@ -63,7 +74,7 @@ class FileOptions:
             help="CSV or other text, Excel or Parquet; a folder or pattern; - for standard input.",
         ),
     ]
-    sheet: Annotated[str | None, text("NAME", "The sheet of an Excel workbook.")] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of an Excel workbook.")] = None
     decimal: Annotated[
         Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves it open.")
     ] = None
@@ -72,64 +83,59 @@ class FileOptions:
         Option(help="Whether the day or the month is first, if the file leaves it open."),
     ] = None
 
-    def source(self, watch: Callable[[float], None] | None = None) -> "Source":
+    def found(self) -> list[str]:
+        """The files, with folders and patterns expanded."""
         from anyloss.tables.sources import Source
 
-        return Source(self.files, self.sheet, self.decimal, self.date_order, watch)
+        return Source(self.files).files()
 
-    def check_output(self, path: str, option: str, also_read: Iterable[str] = ()) -> None:
-        """Refuse, before the work starts, a path that is an input or cannot be written."""
-        if os.path.isdir(path) or not path:
-            raise InputError(f'{option} needs the name of a file, and "{path}" is a folder.')
-        if not os.path.isdir(folder := os.path.dirname(path) or "."):
-            raise InputError(f"There is no folder {folder} to write {path} in.")
-        if os.path.isfile(path):
-            for file in [*self.source().files(), *also_read]:
-                if os.path.samestat(os.stat(0 if file == "-" else file), os.stat(path)):
-                    raise InputError(f"{option} {path} would overwrite an input. Use a new name.")
+    @contextmanager
+    def reading(self, meanwhile: Callable[[], object] = lambda: None) -> Iterator["Source"]:
+        """A source that shows its progress, and calls `meanwhile` between batches."""
+        from anyloss.tables.sources import Source
 
-
-@dataclass(frozen=True)
-class ColumnOptions:
-    target: Annotated[str, text("COLUMN", "The column to predict.", "--target", "-t")]
-    feature: Annotated[
-        list[str] | None,
-        text("FORMULA", 'A column or formula to fit on, or "." for the default set. Repeatable.'),
-    ] = None
-    ignore: Annotated[
-        list[str] | None, text("COLUMN", "A column to leave out of the default set. Repeatable.")
-    ] = None
-    weights: Annotated[str | None, text("COLUMN", "The column of row weights.")] = None
-
-    def read(
-        self,
-        files: FileOptions,
-        data: Sequence[str],
-        order: str | None = None,
-        groups: str | None = None,
-        meanwhile: Callable[[], object] = lambda: None,
-    ) -> "Table":
-        """`data` are the columns that the loss uses, and `meanwhile` is called between batches."""
-        from anyloss.cli.progress import progress
-        from anyloss.tables.choosing import Roles
-        from anyloss.tables.training import read_table
-
-        features, ignored = self.feature or (), self.ignore or ()
-        roles = Roles(self.target, features, ignored, self.weights, data, order, groups)
         with progress() as show:
 
             def watch(share: float) -> None:
                 meanwhile()
                 show(f"Reading: {share:.0%}")
 
-            return read_table(files.source(watch), roles)
+            yield Source(self.files, self.sheet, self.decimal, self.date_order, watch)
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    target: Annotated[str, option("COLUMN", "The column to predict.", "--target", "-t")]
+    feature: Annotated[
+        list[str] | None,
+        option("FORMULA", 'A column or formula to fit on, or "." for the default set. Repeatable.'),
+    ] = None
+    ignore: Annotated[
+        list[str] | None, option("COLUMN", "A column to leave out of the default set. Repeatable.")
+    ] = None
+    weights: Annotated[str | None, option("COLUMN", "The column of row weights.")] = None
+
+    def read(
+        self,
+        source: "Source",
+        data: Sequence[str],
+        order: str | None = None,
+        groups: str | None = None,
+    ) -> "Table":
+        """`data` are the columns that the loss uses."""
+        from anyloss.tables.choosing import Roles
+        from anyloss.tables.training import read_table
+
+        features, ignored = self.feature or (), self.ignore or ()
+        roles = Roles(self.target, features, ignored, self.weights, data, order, groups)
+        return read_table(source, roles)
 
 
 @dataclass(frozen=True)
 class ClusterOptions:
     scheduler: Annotated[
         str | None,
-        text("ADDRESS", "Keep the rows on this Dask cluster, and make the passes there."),
+        option("ADDRESS", "Keep the rows on this Dask cluster, and make the passes there."),
     ] = None
 
     def keeper(self) -> Callable[["Spill[Any]", Sequence[str]], "Rows"]:
@@ -150,30 +156,26 @@ _PENALTY = "a number, one for each column with commas between, or cv to choose i
 
 @dataclass(frozen=True)
 class EstimatorOptions:
-    l1: Annotated[str, text("X", f"The penalty on abs(coef): {_PENALTY}")] = "0"
-    l2: Annotated[str, text("X", f"The penalty on coef^2: {_PENALTY}")] = "0"
+    l1: Annotated[str, option("X", f"The penalty on abs(coef): {_PENALTY}")] = "0"
+    l2: Annotated[str, option("X", f"The penalty on coef^2: {_PENALTY}")] = "0"
     standardize: Annotated[
         bool | None, Option(help="Penalise columns of unit variance. By default only with cv.")
     ] = None
     cv: Annotated[int, Option(metavar="N", help="Folds of cross-validation.")] = 5
     bounds: Annotated[
         list[str] | None,
-        text("[NAME=]LOW,HIGH", "Limits on every coefficient, or on the named one. Repeatable."),
+        option("[NAME=]LOW,HIGH", "Limits on every coefficient, or on the named one. Repeatable."),
     ] = None
     no_intercept: Annotated[bool, Option("--no-intercept", help="Fit through the origin.")] = False
-    optimizer: Annotated[
-        str, text("NAME", "auto, gd, normalized, momentum, nesterov, adagrad, rmsprop or adam.")
-    ] = "auto"
-    learning_rate: Annotated[
-        str, text("RATE", "auto, a number, or a formula in the step count t.")
-    ] = "auto"
+    optimizer: Optimizer = "auto"
+    learning_rate: LearningRate = "auto"
     start: Annotated[
-        str | None, text("X,X,...", "Where to start: the coefficients, then the intercept.")
+        str | None, option("X,X,...", "Where to start: the coefficients, then the intercept.")
     ] = None
-    batch_size: Annotated[int | None, text("N", "Rows in each step of a named optimizer.")] = None
-    max_iter: Annotated[int | None, text("N", "Stop after this many iterations.")] = None
-    tol: Annotated[float, Option(metavar="X", help="The gap that counts as converged.")] = 1e-10
-    n_jobs: Annotated[int | None, text("N", "Threads for the fit. By default every core.")] = None
+    batch_size: Annotated[int | None, option("N", "Rows in each step of a named optimizer.")] = None
+    max_iter: Annotated[int | None, option("N", "Stop after this many iterations.")] = None
+    tol: Tolerance = 1e-10
+    n_jobs: Annotated[int | None, option("N", "Threads for the fit. By default every core.")] = None
     random_state: Annotated[int, Option(metavar="N", help="Seed for folds and batches.")] = 0
     verbose: Annotated[bool, Option("--verbose", help="Report each iteration.")] = False
 

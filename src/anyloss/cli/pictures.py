@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from anyloss.cli.options import FileOptions, numbers, text
+from anyloss.cli.options import numbers, option
 from anyloss.cli.printing import tell_notices
 from anyloss.errors import InputError, did_you_mean
 
@@ -35,7 +35,7 @@ _MINIMIZE = "path", "contours", "surface", "convergence", "animation"
 
 def _plot_option(kinds: Sequence[str]) -> Any:
     about = f"Draw a picture, as PNG, SVG, PDF or GIF. Repeatable. Kinds: {', '.join(kinds)}."
-    return text("[KIND=]FILE", about)
+    return option("[KIND=]FILE", about)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Pictures:
 
     plot: list[str] | None = None
     plot_column: Annotated[
-        list[str] | None, text("NAME", "What to draw along an axis. Give it twice for two axes.")
+        list[str] | None, option("NAME", "What to draw along an axis. Give it twice for two axes.")
     ] = None
-    report: Annotated[str | None, text("FILE.html", "Write a self-contained page.")] = None
+    report: Annotated[str | None, option("FILE.html", "Write a self-contained page.")] = None
 
     def __bool__(self) -> bool:
         return bool(self.plot or self.report)
@@ -59,16 +59,14 @@ class Pictures:
     def asked(self) -> set[str | None]:
         return {kind for kind, _ in self.requests}
 
-    def check(self, files: FileOptions | None = None, save: str | None = None) -> None:
-        """Refuse what cannot be drawn or written, before any work is done."""
-        outputs = [("--plot", path) for _, path in self.requests]
-        if self.report is not None:
-            if not self.report.lower().endswith((".html", ".htm")):
-                raise InputError(
-                    f'--report writes a web page, so "{self.report}" must end in .html.'
-                )
-            outputs.append(("--report", self.report))
-        check_outputs(outputs, files, save)
+    @property
+    def outputs(self) -> list[tuple[str, str | None]]:
+        return [*(("--plot", path) for _, path in self.requests), ("--report", self.report)]
+
+    def check(self) -> None:
+        """Refuse what cannot be drawn, before any work is done."""
+        if self.report is not None and not self.report.lower().endswith((".html", ".htm")):
+            raise InputError(f'--report writes a web page, so "{self.report}" must end in .html.')
         if self.plot_column and not (self.report or self.asked & _TAKE_COLUMNS):
             raise InputError(
                 "--plot-column needs --report, or a --plot that is drawn over columns."
@@ -141,7 +139,7 @@ class FitPictures(Pictures):
     plot: Annotated[list[str] | None, _plot_option(_FIT)] = None
     line: Annotated[
         list[str] | None,
-        text("SLOPE,INTERCEPT", "A line of your own for the lines picture. Repeatable."),
+        option("SLOPE,INTERCEPT", "A line of your own for the lines picture. Repeatable."),
     ] = None
 
     @property
@@ -212,20 +210,6 @@ def request(entry: str, kinds: Sequence[str]) -> tuple[str | None, str]:
     if kind != "animation" and suffix not in _STILL:
         raise InputError(f'The name of the picture "{path}" must end in .png, .svg or .pdf.')
     return kind, path
-
-
-def check_outputs(
-    outputs: Sequence[tuple[str, str]], files: FileOptions | None = None, save: str | None = None
-) -> None:
-    """Each is an option and the file that it names."""
-    taken = {os.path.realpath(save)} if save else set()
-    for option, path in outputs:
-        (files or FileOptions([])).check_output(path, option)
-        if (real := os.path.realpath(path)) in taken:
-            raise InputError(f"{path} is named for two outputs. Give each its own file.")
-        if not os.access(os.path.dirname(real), os.W_OK):
-            raise InputError(f"{path} cannot be written: its folder is closed to you.")
-        taken.add(real)
 
 
 @contextmanager

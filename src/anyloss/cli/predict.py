@@ -5,21 +5,21 @@ from typing import Annotated
 
 from typer import Argument
 
-from anyloss.cli.options import FileOptions, text
+from anyloss.cli.options import FileOptions, option
+from anyloss.cli.outputs import check_outputs
 from anyloss.cli.printing import tell_notices
 
 
 def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="A model saved by fit --save.")],
-    table: FileOptions,
+    files: FileOptions,
     output: Annotated[
         str,
-        text("FILE", "A .csv, .tsv, .csv.gz or .parquet file to write.", "--output", "-o"),
+        option("FILE", "A .csv, .tsv, .csv.gz or .parquet file to write.", "--output", "-o"),
     ] = "-",
 ) -> None:
     """Write a table's rows with a prediction for each."""
     from anyloss.atomic import replacing
-    from anyloss.cli.progress import progress
     from anyloss.model import Model
     from anyloss.tables.predicting import predict_table
     from anyloss.tables.writing import check_format, write
@@ -27,9 +27,8 @@ def predict(
     fitted = Model.load(model)
     if output != "-":
         check_format(output)
-        table.check_output(output, "--output", also_read=[model])
-    with progress() as show:
-        source = table.source(lambda share: show(f"Reading: {share:.0%}"))
+        check_outputs([("--output", output)], [*files.found(), model])
+    with files.reading() as source:
         result = predict_table(source, fitted.encoding, fitted.predict)
     tell_notices(result.notices)
     negative = sum(int((values < 0).sum()) for values in result.predictions)

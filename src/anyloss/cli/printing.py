@@ -6,10 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from anyloss.formatting import aligned, number, printable
+from anyloss.formatting import printable
 from anyloss.jsonable import plain
-
-__all__ = ["aligned", "as_flags", "number", "print_json", "printable", "tell", "tell_notices"]
 
 # Text in quotes, a column to ignore, and paths are the user's own.
 _ARGUMENT = re.compile(

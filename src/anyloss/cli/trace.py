@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from anyloss.cli.printing import aligned, number, printable
+from anyloss.formatting import aligned, number, printable
 
 if TYPE_CHECKING:
     from anyloss.descent import History
