@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import sys
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -123,8 +124,11 @@ class Model:
             "table": self.encoding.to_dict() | {"width": self.width, "given": self.given},
             "options": self.options,
             "fit": {
-                **{name: getattr(self, name) for name in ("converged", "gap", "n_iter")},
-                **{name: _compact(getattr(self, name)) for name in ("l1", "l2")},
+                "converged": self.converged,
+                "gap": self.gap,
+                "n_iter": self.n_iter,
+                "l1": _compact(self.l1),
+                "l2": _compact(self.l2),
                 "rows": vars(self.rows),
                 "path": self.path and _saved_path(self.path),
             },
@@ -163,11 +167,11 @@ def _read(saved: dict[str, Any]) -> Model:
     encoding, rows = Encoding.from_dict(table), _entry(fit, "rows", dict)
     if coef.keys() != set(encoding.names):
         raise InputError("Its coefficients do not match its columns.")
-    width, given = (
-        _entry(table, "width", int),
-        table["given"] and tuple(_entry(table, "given", list)),
-    )
-    if not len(encoding.inputs) <= width <= _MAX_WIDTH or (given and len(given) != width):
+    width = _entry(table, "width", int)
+    given = None if table["given"] is None else tuple(_entry(table, "given", list))
+    if not len(encoding.inputs) <= width <= _MAX_WIDTH or (
+        given is not None and len(given) != width
+    ):
         raise InputError("Its description of the columns is damaged.")
     parse(loss := _entry(saved, "loss", str))
 
@@ -175,11 +179,11 @@ def _read(saved: dict[str, Any]) -> Model:
         values = fit[key] if isinstance(fit[key], list) else [fit[key]] * len(coef)
         if len(values) != len(coef):
             raise InputError(f'Its "{key}" does not match its columns.')
-        return np.array([_number({key: value}, key) for value in values])
+        return np.array([_number(value, key) for value in values])
 
     return Model(
-        np.array([_number(coef, name) for name in encoding.names]),
-        _number(saved, "intercept"),
+        np.array([_number(coef[name], name) for name in encoding.names]),
+        _number(saved["intercept"], "intercept"),
         loss,
         encoding,
         _entry(saved, "target", str),
@@ -187,12 +191,12 @@ def _read(saved: dict[str, Any]) -> Model:
         given,
         per_column("l1"),
         per_column("l2"),
-        fit["path"] and _read_path(_entry(fit, "path", dict)),
+        None if fit["path"] is None else _read_path(_entry(fit, "path", dict)),
         _entry(fit, "converged", bool),
-        math.nan if fit["gap"] is None else _number(fit, "gap"),
+        math.nan if fit["gap"] is None else _number(fit["gap"], "gap"),
         _entry(fit, "n_iter", int),
         Fingerprint(
-            _entry(rows, "n", int), *(_number(rows, k) for k in ("weight", "y_min", "y_sum"))
+            _entry(rows, "n", int), *(_number(rows[k], k) for k in ("weight", "y_min", "y_sum"))
         ),
         _entry(saved, "options", dict),
     )
@@ -204,14 +208,15 @@ def _entry(saved: dict[str, Any], key: str, kind: type) -> Any:
     return saved[key]
 
 
-def _number(saved: dict[str, Any], key: str) -> float:
-    if type(saved[key]) not in (int, float) or not abs(saved[key]) < 1.7e308:
+def _number(value: Any, key: str) -> float:
+    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
         raise InputError(f'Its "{key}" is not a finite number.')
-    return float(saved[key])
+    return float(value)
 
 
 def _compact(values: np.ndarray) -> Any:
-    return values if np.any(values != values[:1]) else float(values[:1].sum())
+    """One number, if every column has the same."""
+    return values[0] if len(set(values.tolist())) == 1 else values
 
 
 def _saved_path(path: Path) -> dict[str, Any]:
