@@ -116,7 +116,7 @@ def test_the_reading_grades_r2(noise, grade):
 
 def test_the_reading_is_led_by_the_users_loss():
     found = summary(loss="quantile(0.9)")
-    assert found.reading[0].startswith("The mean loss, quantile(q=0.9), is")
+    assert found.reading[0].startswith("The mean quantile(q=0.9) loss is")
     assert "aims at 10%" in found.reading[1]
     assert "strong" not in str(found)
 
@@ -135,3 +135,8 @@ def test_a_notebook_shows_a_table_in_which_names_stay_text():
     assert "<b>" not in page
     assert "<th>Std. error</th>" in page
     assert "(intercept)" in page
+
+
+def test_an_exact_fit_says_that_its_errors_are_rounding():
+    assert "only rounding" in summary(y=X @ [1.1, 0, 3.3] + 4).cautions[0]
+    assert not summary(y=X @ [1.1, 0, 3.3] + 1e-9 * np.sin(np.arange(300))).cautions

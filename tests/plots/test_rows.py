@@ -6,6 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from anyloss import InputError, Regressor, compare, load, plots
+from anyloss.plots import style
 
 
 def legend(ax):
@@ -140,3 +141,30 @@ def test_a_loaded_model_has_a_line_but_no_descent(five, ax, tmp_path):
 def test_what_cannot_be_drawn_is_refused(five, draw, message):
     with pytest.raises(InputError, match=message):
         draw(Regressor().fit(*five), *five)
+
+
+def test_a_weight_draws_as_that_many_rows(ax):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(50, 2)), rng.integers(1, 4, 50)
+    y, index = X @ [3, 1] + rng.normal(size=50), np.repeat(np.arange(50), weights)
+    model = Regressor().fit(X, y, weights)
+    plots.fit(model, X, y, ax, sample_weight=weights)
+    repeated = plots.fit(model, X[index], y[index], style.offscreen())
+    assert ax.lines[0].get_ydata() == pytest.approx(repeated.lines[0].get_ydata())
+    assert np.ptp(ax.collections[0].get_sizes() / weights) < 1e-9
+
+
+def test_the_running_median_is_weighted_and_keeps_ties_together(ax):
+    X, rng = np.repeat([0.0, 1, 2], 400)[:, None], np.random.default_rng(0)
+    y, weights = X[:, 0] + rng.normal(size=1200), np.ones(1200, int)
+    weights[y > X[:, 0]] = 3
+    model = Regressor().fit(X, y, weights)
+    drawn = plots.residuals(model, X, y, ax, sample_weight=weights).lines[-1].get_ydata()
+    residuals = (y - model.predict(X)).reshape(3, -1)
+    medians = map(np.median, map(np.repeat, residuals, weights.reshape(3, -1)))
+    assert drawn == pytest.approx(list(medians), abs=0.01)
+
+
+def test_long_names_leave_the_title_its_verb(ax, five):
+    X, y = five[0].set_axis(["column " * 20], axis=1), five[1].rename("target " * 20)
+    assert "against" in plots.fit(Regressor().fit(X, y), X, y, ax).get_title("left")

@@ -9,7 +9,10 @@ import numpy as np
 
 from anyloss.descent import History
 from anyloss.errors import InputError
-from anyloss.evaluation.freedom import has_intercept, penalty_of
+from anyloss.evaluation.framing import best_in_view
+from anyloss.evaluation.linking import best_predictions, linked
+from anyloss.evaluation.parameters import has_intercept, penalty_of, theta_of
+from anyloss.fitting.link import Link
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
@@ -22,7 +25,6 @@ from anyloss.tables.columns import Names
 SAMPLE = 2000
 _MAX_SAMPLE_CELLS = 2**24
 _CURVE_POINTS = 40
-_RUNAWAY = 30  # times the objective at the start
 
 Column = str | int
 
@@ -81,13 +83,12 @@ class Case:
         """The model to show. A failed run may end at infinity, so its best point stands for it."""
         if self.failed:
             return self.descent.coefficients[best_in_view(self.descent)]
-        return np.append(self.model.coef, [self.model.intercept] * self.has_intercept)
+        return theta_of(self.model)
 
     @cached_property
     def penalty(self) -> Penalty:
         """On the entries of `theta`."""
-        columns, free = penalty_of(self.model), Penalty.ridge(np.zeros(int(self.has_intercept)))
-        return Penalty(*map(np.append, astuple(columns), astuple(free)))
+        return penalty_of(self.model)
 
     @property
     def descent(self) -> History:
@@ -109,6 +110,27 @@ class Case:
         if not np.isfinite(sample.transposed(np.ones(len(sample)))).all():
             table.check_finite()
         return sample
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The sample's, scaled to a mean of one."""
+        weights = self.sample.weighted(np.ones(len(self.sample)))
+        return weights / weights.mean()
+
+    @cached_property
+    def link(self) -> Link | None:
+        return Link.of(self.table, self.loss) if self.rows else None
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """The sample's y. Under a link, its best predictions, with endless ones at the edge."""
+        if not self.link:
+            return self.sample.y
+        best = best_predictions(self.link, self.sample)
+        seen = np.append(best, self.predictions)
+        seen = seen[np.isfinite(seen)]
+        room = np.ptp(seen) / 10 or 1
+        return best.clip(seen.min() - room, seen.max() + room)
 
     @cached_property
     def predictions(self) -> np.ndarray:
@@ -137,24 +159,24 @@ class Case:
             raise InputError("This picture needs a column, and the model has only an intercept.")
         shares = abs(self.theta[: self.table.p]) * self.spreads * self._agreement
         best = sorted(self.ranking[:50], key=lambda j: -shares[j])
-        return next((j for j in best if len(np.unique(values(self.sample, j))) > 2), best[0])
+        return next((j for j in best if len(np.unique(column_of(self.sample, j))) > 2), best[0])
 
     @cached_property
     def _agreement(self) -> np.ndarray:
         """In proportion to the size of each column's correlation with y."""
-        sample = self.sample
-        pull = abs(sample.transposed(sample.y - sample.y.mean())[: self.table.p])
+        centred = self.targets - np.average(self.targets, weights=self.weights)
+        pull = abs(self.sample.transposed(self.weights * centred)[: self.table.p])
         return pull / np.where(self.spreads > 0, self.spreads, np.inf)
 
     def cost(self, theta: np.ndarray) -> float:
         """The objective, over all the rows."""
         with np.errstate(all="ignore"):
-            return mean_loss(self.table, self.loss, theta) + self.penalty.value(theta)
+            return mean_loss(*linked(self.table, self.loss), theta) + self.penalty.value(theta)
 
     def after_a_flat_line(self) -> "Case":
         """With a line that uses no column put before the descent, as iteration -1."""
         flat = np.zeros(len(self.theta))
-        flat[self.table.p :] = np.median(self.sample.y)
+        flat[self.table.p :] = np.median(self.targets)
         first: Any = -1, self.cost(flat), np.nan, 0, flat
         pairs = zip(first, astuple(self.descent), strict=True)
         return replace(self, history=History(*(np.insert(rest, 0, row, 0) for row, rest in pairs)))
@@ -166,17 +188,17 @@ class Case:
         source = names.index(sources[0]) if len(sources) == 1 and sources[0] in names else None
         default = self.leading if source is None else source
         j = default if column is None else position(column, names)
-        x = values(sample, j)
+        x = column_of(sample, j)
         if j == source and len(names) > 1:  # every column follows from this one: a curve
             picked = _spanning(x)
-            design = np.column_stack([values(sample, k)[picked] for k in range(len(theta))])
-            return Profile(names[j], x, sample.y, self.predictions, x[picked], design, False)
+            design = np.column_stack([column_of(sample, k)[picked] for k in range(len(theta))])
+            return Profile(names[j], x, self.targets, self.predictions, x[picked], design, False)
         at = np.array([x.min(), x.max()])
-        design = np.tile(sample.transposed(np.ones(len(x))) / len(x), (2, 1))
+        design = np.tile(sample.transposed(self.weights) / len(x), (2, 1))
         design[:, j] = at
         with np.errstate(all="ignore"):
             fitted = design[0] @ theta + (x - at[0]) * theta[j]
-            y = sample.y - self.predictions + fitted if len(names) > 1 else sample.y
+            y = self.targets - self.predictions + fitted if len(names) > 1 else self.targets
         return Profile(names[j], x, y, fitted, at, design, len(names) > 1)
 
 
@@ -200,7 +222,7 @@ def checked_candidates(candidates: Any, width: int, has_intercept: bool) -> np.n
     return thetas
 
 
-def values(block: Block, j: int) -> np.ndarray:
+def column_of(block: Block, j: int) -> np.ndarray:
     """One column of a block. The one past the last is the intercept's."""
     if j == block.stored.shape[1]:
         return np.ones(len(block))
@@ -208,34 +230,17 @@ def values(block: Block, j: int) -> np.ndarray:
     return np.asarray(column.toarray() if block.is_sparse else column, float)[:, 0]
 
 
-def in_view(history: History, failed: bool) -> int:
-    """How many of the first points a picture should frame: a failed run leaves any frame."""
-    if not failed or len(history) == 1:
-        return len(history)
-    with np.errstate(all="ignore"):
-        change = abs(history.objective - history.objective[0])
-        tame = change <= max(_RUNAWAY * abs(history.objective[0]), min(change[1], 1e200))
-        tame &= abs(history.coefficients).max(axis=1, initial=0) < 1e100
-    return max(int(np.append(tame, False).argmin()), 1)
+def trend(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The medians of x and y, in groups of neighbouring x that are large enough to be steady.
+    Rows that tie in x stay together."""
 
+    def quantile(values: np.ndarray, share: Any, rows: Any = ...) -> np.ndarray:
+        return np.quantile(values[rows], share, weights=weights[rows], method="inverted_cdf")
 
-def best_in_view(history: History) -> int:
-    """The row of the history that stands for a failed run."""
-    objective = history.objective[: in_view(history, True)]
-    return int(np.where(np.isfinite(objective), objective, np.inf).argmin())
-
-
-def spaced(length: int, count: int) -> np.ndarray:
-    """At most `count` of the positions below `length`, closest at the start, where much happens."""
-    if length <= count:
-        return np.arange(length)
-    return np.arange(count) + np.round((length - count) * np.linspace(0, 1, count) ** 3).astype(int)
-
-
-def trend(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The medians of x and y, in groups of neighbouring x that are large enough to be steady."""
-    groups = np.array_split(np.argsort(x), np.clip(len(x) // 30, 1, 15))
-    return np.array([(np.median(x[group]), np.median(y[group])) for group in groups])
+    count = int(np.clip(weights.sum() ** 2 / (weights @ weights) // 30, 1, 15))
+    places = np.searchsorted(quantile(x, np.arange(1, count + 1) / count), x)
+    groups = (places == place for place in np.unique(places))
+    return np.array([(quantile(x, 0.5, group), quantile(y, 0.5, group)) for group in groups])
 
 
 def _spanning(x: np.ndarray) -> np.ndarray:

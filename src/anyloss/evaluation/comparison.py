@@ -9,6 +9,7 @@ import numpy as np
 from anyloss.descent import History, Outcome
 from anyloss.errors import did_you_mean
 from anyloss.evaluation.display import Displayed, Part
+from anyloss.evaluation.framing import FAILURES
 from anyloss.evaluation.measures import METRICS, why_undefined
 from anyloss.fitting import Fit, Settings
 from anyloss.formatting import number
@@ -46,7 +47,7 @@ class Contender:
 
     @property
     def failed(self) -> bool:
-        return self.fit.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
+        return self.fit.outcome in FAILURES
 
     @property
     def coef(self) -> np.ndarray:
@@ -59,6 +60,26 @@ class Contender:
     @property
     def history(self) -> History:
         return self.fit.history
+
+    def as_dict(self, names: Sequence[str]) -> dict[str, Any]:
+        fit, coef = self.fit, dict(zip(names, self.coef.tolist(), strict=True))
+        return {
+            "label": self.label,
+            "loss": str(fit.loss),
+            "rank": self.rank,
+            "cost": self.cost,
+            "cv_metrics": self.cv_metrics,
+            "metrics": self.metrics,
+            "coef": None if self.failed else coef,
+            "intercept": None if self.failed else self.intercept,
+            "iterations": fit.n_iter,
+            "objective": fit.objective,
+            "gap": fit.gap,
+            "converged": fit.converged,
+            "message": fit.message,
+            "outcome": str(fit.outcome),
+            "notices": list(self.notices),
+        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,25 +133,7 @@ class Comparison(Displayed):
         ]
 
     def as_dict(self) -> dict[str, Any]:
-        contenders = [
-            {
-                "label": each.label,
-                "loss": str(each.fit.loss),
-                **{key: getattr(each, key) for key in ("rank", "cost", "cv_metrics", "metrics")},
-                "coef": None
-                if each.failed
-                else dict(zip(self.names, each.coef.tolist(), strict=True)),
-                "intercept": None if each.failed else each.intercept,
-                "iterations": each.fit.n_iter,
-                **{
-                    key: getattr(each.fit, key)
-                    for key in ("objective", "gap", "converged", "message")
-                },
-                "outcome": str(each.fit.outcome),
-                "notices": list(each.notices),
-            }
-            for each in self.contenders
-        ]
+        contenders = [each.as_dict(self.names) for each in self.contenders]
         return {"score": self.score, "folds": self.folds, "contenders": contenders}
 
     def _validation(self) -> Part:
@@ -152,8 +155,10 @@ class Comparison(Displayed):
             cells.append([each.label, *ranking, *(_cell(found.get(key), 6) for key in _HEADINGS)])
             for key, reason in why_undefined(found).items():
                 said.append(f"{METRICS[key].label} is undefined: {reason}.")
-            said += [f"{each.label}: {notice}" for notice in each.notices]
-        return Part(cells, list(dict.fromkeys(said)))
+        for notice in dict.fromkeys(one for each in self.contenders for one in each.notices):
+            labels = [each.label for each in self.contenders if notice in each.notices]
+            said.append(notice if len(labels) == len(self) else f"{' and '.join(labels)}: {notice}")
+        return Part("On rows held out", cells, list(dict.fromkeys(said)))
 
     def _descents(self) -> Part:
         cells, said = [["", "Outcome", "Iterations", "Objective", "Gap"]], []
@@ -163,7 +168,7 @@ class Comparison(Displayed):
             cells.append([each.label, str(fit.outcome), f"{fit.n_iter:,}", *reached])
             if fit.outcome not in (Outcome.CONVERGED, Outcome.OUT_OF_ITERATIONS):
                 said.append(f"{each.label}: {fit.message}")
-        return Part(cells, said)
+        return Part("Descents", cells, said)
 
     def _coefficients(self) -> Part:
         intercept = self.contenders[0].fit.has_intercept
@@ -171,7 +176,7 @@ class Comparison(Displayed):
         for each in self.contenders:
             values = np.roll(each.fit.model, intercept).tolist()
             columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])
-        return Part(list(zip(*columns, strict=True)))
+        return Part("Coefficients", list(zip(*columns, strict=True)))
 
 
 def _cell(value: float | None, digits: int) -> str:

@@ -11,10 +11,12 @@ import numpy as np
 from anyloss import fitting
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation.comparison import Comparison, Contender
+from anyloss.evaluation.linking import OWN_SCALE, linked
 from anyloss.evaluation.measures import measure, pooled
 from anyloss.evaluation.splitting import Splitter
 from anyloss.fitting import Fit, Settings
 from anyloss.fitting.folds import Fold
+from anyloss.fitting.link import Link
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.validation import with_pilot_threshold
 from anyloss.losses import Loss, LossLike, resolve
@@ -124,7 +126,7 @@ class _Judge:
             try:
                 fit = self.fitter(training, self.splitter.nested(training, settings))
             except FitError as error:
-                return replace(found, notices=[f"It failed in a fold. {error}"])
+                return replace(found, notices=[f"The fit failed in a fold. {error}"])
             parts.append((fold.testing(rows), fit))
 
         def as_often_as_tested(block: Block) -> Block:
@@ -132,16 +134,19 @@ class _Judge:
             return block.with_weights(block.weighted(times))
 
         tested = rows.view(as_often_as_tested).keeping(lambda numbers: numbers >= 0)  # recounts
-        cost = None
-        if score := self.score:
-            means = [
-                mean_loss(part.with_model(fit.has_intercept), score, fit.model)
-                for part, fit in parts
-            ]
-            cost = float(np.average(means, weights=[part.weight for part, _ in parts]))
+        cost = _pooled_cost(self.score, parts) if self.score else None
         short = sum(not fit.converged for _, fit in parts)
         notices = [f"{short} of the {len(parts)} folds did not converge."] * (short > 0)
+        notices += [OWN_SCALE] * (Link.of(rows, loss) is not None)
         return replace(found, cv_metrics=pooled(tested, loss, parts), cost=cost, notices=notices)
+
+
+def _pooled_cost(score: Loss, parts: list[tuple[Rows, Fit]]) -> float:
+    means = [
+        mean_loss(*linked(part.with_model(fit.has_intercept), score), fit.model)
+        for part, fit in parts
+    ]
+    return float(np.average(means, weights=[part.weight for part, _ in parts]))
 
 
 def _ranked(contenders: list[Contender]) -> list[Contender]:

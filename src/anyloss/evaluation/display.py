@@ -13,8 +13,9 @@ _MAX_LINES = 500
 
 
 class Part(NamedTuple):
-    """A table that is not `headed` is a list of labels and values."""
+    """A table that is not `headed` is a list of labels and values. A report shows `title`."""
 
+    title: str
     cells: Sequence[Sequence[str]]
     sentences: Sequence[str] = ()
     headed: bool = True

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anyloss.descent import Outcome
 from anyloss.errors import InputError
-from anyloss.evaluation.case import SAMPLE, Case, Column, best_in_view, in_view, position, values
+from anyloss.evaluation.case import SAMPLE, Case, Column, column_of, position
+from anyloss.evaluation.framing import FAILURES, best_in_view, in_view
+from anyloss.evaluation.linking import linked
 from anyloss.fitting.objective import Objective, curves_of
-from anyloss.rows import Block
+from anyloss.rows import Block, Rows
 from anyloss.rows.table import scrambled
 
 if TYPE_CHECKING:
@@ -42,6 +43,16 @@ class Landscape:
     walls: Sequence[Sequence[float]] = ()
     sampled: int | None = None
 
+    @property
+    def is_cost(self) -> bool:
+        """Whether it is a fit's, rather than that of a function given to `minimize`."""
+        return self.label == "cost"
+
+    @property
+    def subject(self) -> str:
+        """The label, as it reads within a title."""
+        return "the cost" if self.is_cost else self.label
+
     def height(self, points: np.ndarray) -> np.ndarray:
         """NaN where the objective is undefined or overflows."""
         with np.errstate(all="ignore"):
@@ -70,7 +81,7 @@ class Landscape:
 
 def of_function(result: "Minimum", count: int, chosen: Sequence[Column] = ()) -> Landscape:
     """Over `count` variables: those chosen, and then those that moved furthest."""
-    failed = result.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
+    failed = result.outcome in FAILURES
     framed, path = in_view(result.history, failed), result.path
     anchor = path[best_in_view(result.history)] if failed else result.x
     moved = np.argsort(-np.ptp(path[:framed], axis=0), kind="stable").tolist()
@@ -123,15 +134,16 @@ class _Plane:
     def __init__(self, case: Case, axes: list[int]) -> None:
         self.case, self.origin = case, case.theta[axes]
         self.penalty = case.penalty.take(np.array(axes))
-        self.rows, self.residual = _telling_rows(case, axes)
+        table, loss = linked(case.table, case.loss)
+        self.rows, self.residual = _telling_rows(case, table, axes)
         self.share = self.rows.weighted(np.ones(len(self.rows)))
         self.share /= self.share.sum()
-        self.curve = case.loss.on(self.rows.y, self.rows.data)
+        self.curve = loss.on(self.rows.y, self.rows.data)
         self.offset = case.penalty.value(case.theta) - self.penalty.value(self.origin)
         self.tilt = np.zeros(len(axes))
         if len(self.rows) < case.table.n:
             with np.errstate(all="ignore"):
-                whole = Objective(case.table, curves_of(case.loss), case.penalty).at(case.theta)
+                whole = Objective(table, curves_of(loss), case.penalty).at(case.theta)
                 slope = self.curve.value_and_slope(self.residual)[1]
                 gradient = 2 * self.penalty.l2 * self.origin - self.share * slope @ self.rows.X
                 offset = whole.value - self.height(self.origin[None])[0]
@@ -149,24 +161,22 @@ class _Plane:
 
     def bowl(self) -> tuple[np.ndarray, np.ndarray]:
         """About where the bottom is, and how far each coefficient goes to matter beside y."""
-        X, y = self.rows.X, self.rows.y
-        root = np.sqrt(self.share)
+        case, X, root = self.case, self.rows.X, np.sqrt(self.share)
         scale = np.linalg.norm(X * root[:, None], axis=0)
         scale[scale == 0] = 1
         inverse = np.linalg.pinv(X * root[:, None] / scale, 1e-12) / scale[:, None]
-        varying = y - y[0]
-        spread = np.sqrt(self.share @ (varying - self.share @ varying) ** 2) or abs(y[0]) or 1.0
-        step = 0 if self.case.model.converged else inverse @ (root * self.residual)
+        spread = np.std(case.targets - case.targets[0]) or abs(case.targets[0]) or 1.0
+        step = 0 if case.model.converged or case.link else inverse @ (root * self.residual)
         return self.origin + step, spread * np.linalg.norm(inverse, axis=1)
 
 
-def _telling_rows(case: Case, axes: list[int]) -> tuple[Block, np.ndarray]:
+def _telling_rows(case: Case, table: Rows, axes: list[int]) -> tuple[Block, np.ndarray]:
     """A weighted sample of the chosen columns, with its residuals. A row that is far out in one
     of them is likelier to be drawn, or a rare flag would seem to have no effect."""
-    table, theta = case.table, case.theta
+    theta = case.theta
 
     def narrow(block: Block) -> np.ndarray:
-        return np.column_stack([values(block, j) for j in axes])
+        return np.column_stack([column_of(block, j) for j in axes])
 
     centre = np.median(narrow(case.sample), axis=0)
     (squares,) = table.sum(lambda block: (((narrow(block) - centre) ** 2).sum(axis=0),))

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
+from anyloss.fitting.link import Link
 from anyloss.formula.cost import Curve
-from anyloss.losses import Loss, LossLike, resolve
+from anyloss.losses import TARGET, Loss, LossLike, resolve
+from anyloss.rows import from_arrays
 
 USUAL = "squared", "absolute", "huber(1)", "logcosh"
 _POINTS = 801
@@ -25,6 +27,7 @@ class LossCurves:
     low: float
     high: float
     data: dict[str, float]
+    links: dict[Loss, Link]
 
     @classmethod
     def of(
@@ -39,16 +42,14 @@ class LossCurves:
                 raise InputError(f"The loss {loss} depends on the actual value, so give one.")
             if missing := [name for name in loss.columns if not _is_number(data.get(name))]:
                 raise InputError(f'The loss {loss} needs a number for "{missing[0]}" as loss data.')
+        used = {name: np.float64(data[name]) for loss in losses for name in loss.columns}
+        row = from_arrays(np.zeros((1, 1)), [actual or 0], data={k: [v] for k, v in used.items()})
+        links = {loss: link for loss in losses if (link := Link.of(row, loss))}
         if span is None:
-            sizes = [
-                each.tuning or each.setting or 1 for each in losses if each.name not in _UNITLESS
-            ]
-            reach = max(3 * max(sizes, default=1), abs(actual or 0))
-            span = (actual or 0) - reach, (actual or 0) + reach
+            span = _usual_span(losses, actual or 0, links)
         elif np.shape(span) != (2,) or not all(map(_is_number, span)) or span[0] >= span[1]:
             raise InputError(f"The range must be two finite numbers, the lower first, not {span}.")
-        used = {name: np.float64(data[name]) for loss in losses for name in loss.columns}
-        return cls(losses, actual, span[0], span[1], dict(used))
+        return cls(losses, actual, span[0], span[1], dict(used), links)
 
     @property
     def notes(self) -> list[str]:
@@ -58,7 +59,7 @@ class LossCurves:
     def at(self, loss: Loss, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss, and its slope along x. Both are NaN where it is undefined or overflows."""
         with np.errstate(all="ignore"):
-            value, slope = self._curve(loss).value_and_slope(self._turned(x))
+            value, slope = self._curve(loss).value_and_slope(self._turned(loss, x))
         slope = slope if self.actual is None else -slope
         value = np.where(abs(value) < 1e300, value, np.nan)
         return value, np.where(abs(slope) + 0 * value < 1e300, slope, np.nan)
@@ -66,17 +67,33 @@ class LossCurves:
     def grid(self, loss: Loss) -> np.ndarray:
         """With a point either side of each kink, so that a jump in the slope stands upright."""
         with np.errstate(all="ignore"):
-            joins = [self._turned(float(at)) for at, _ in self._curve(loss).joins()]
+            joins = [self._turned(loss, float(at)) for at, _ in self._curve(loss).joins()]
         nudge = (self.high - self.low) * 1e-9
         sides = [at + side for at in joins if self.low < at < self.high for side in (-nudge, nudge)]
         return np.union1d(np.linspace(self.low, self.high, _POINTS), sides)
 
     def _curve(self, loss: Loss) -> Curve:
-        return loss.on(np.float64(self.actual or 0), self.data)
+        y = np.float64(self.actual or 0)
+        if link := self.links.get(loss):
+            return link.loss.on(np.float64(link.origin), {**self.data, TARGET: y})
+        return loss.on(y, self.data)
 
-    def _turned(self, x: Any) -> Any:
+    def _turned(self, loss: Loss, x: Any) -> Any:
         """Predictions to residuals, or back."""
+        if link := self.links.get(loss):
+            return link.origin - x
         return x if self.actual is None else self.actual - x
+
+
+def _usual_span(losses: list[Loss], actual: float, links: dict[Loss, Link]) -> tuple[float, float]:
+    """Around the best prediction. Under a link the loss may grow exponentially, so stay close."""
+    sizes = [each.tuning or each.setting or 1 for each in losses if each.name not in _UNITLESS]
+    middle, reach = actual, abs(actual)
+    if all(loss in links for loss in losses):
+        middle = float(f"{links[losses[0]].origin:.2g}")
+        reach = abs(middle) / 10
+    reach = max(reach, 3 * max(sizes, default=1))
+    return middle - reach, middle + reach
 
 
 def _is_number(value: Any) -> bool:

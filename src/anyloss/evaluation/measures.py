@@ -9,7 +9,7 @@ import numpy as np
 
 from anyloss.descent import Outcome
 from anyloss.errors import InputError
-from anyloss.evaluation.freedom import Linear, parameter_count
+from anyloss.evaluation.parameters import Linear, parameter_count
 from anyloss.fitting.fit import Problem, solve
 from anyloss.fitting.link import Link
 from anyloss.fitting.penalty import Penalty

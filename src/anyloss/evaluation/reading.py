@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from anyloss.evaluation.linking import OWN_SCALE
 from anyloss.formatting import number
 from anyloss.losses import Loss
 
 
-def reading(metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool) -> list[str]:
-    sentences = [_of_loss(metrics, loss), _of_sides(metrics["share_under"], loss)]
+def reading(
+    metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool, has_link: bool
+) -> list[str]:
+    sides = OWN_SCALE if has_link else _of_sides(metrics["share_under"], loss)
+    sentences = [_of_loss(metrics, loss, has_link), sides]
     if loss.bend:
         sentences += _of_r2(metrics, own_rows)
-    elif not math.isnan(metrics["r2"]):
+    elif not (has_link or math.isnan(metrics["r2"])):
         sentences.append(
             "R² measures squared error, which this fit did not minimise, so it can rank a costlier "
             "model higher."
@@ -26,12 +30,17 @@ def _percent(share: float) -> str:
     return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{round(100 * share, 1) + 0.0:,g}%"
 
 
-def _of_loss(metrics: Mapping[str, float], loss: Loss) -> str:
-    mean, score = f"The mean loss, {loss:.5g}, is {number(metrics['loss'], 5)}", metrics["score"]
+def _of_loss(metrics: Mapping[str, float], loss: Loss, has_link: bool) -> str:
+    subject = f"{loss:.5g} loss" if loss.name else f"of {loss}"
+    mean, score = f"The mean {subject} is {number(metrics['loss'], 5)}", metrics["score"]
     if math.isnan(score):
         return f"{mean}."
-    side = "more" if score < -1e-9 else "less"
-    return f"{mean}: {_percent(abs(score))} {side} than that of the best constant prediction."
+    share, worse = _percent(abs(score)), score < -1e-9
+    if has_link or metrics["loss"] < 0:  # perfect predictions do not cost zero
+        side = "further from" if worse else "closer to"
+        return f"{mean}: {share} {side} the least possible than the best constant prediction gets."
+    side = "more" if worse else "less"
+    return f"{mean}: {share} {side} than that of the best constant prediction."
 
 
 def _of_sides(under: float, loss: Loss) -> str:
@@ -49,7 +58,7 @@ def _of_r2(metrics: Mapping[str, float], own_rows: bool) -> Iterator[str]:
     grade = next(word for least, word in grades if r2 >= least)
     yield f"R² is {number(r2, 4)}, a {grade} fit by the usual rule of thumb."
     yield (
-        "A high R² does not make a model right: look for a pattern in the residuals, and test on "
+        "R² alone does not make a model right: look for a pattern in the residuals, and test on "
         "rows that the fit did not see."
     )
     if own_rows and not math.isnan(adjusted):

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from anyloss.evaluation.freedom import has_intercept, penalty_of
+from anyloss.evaluation.linking import linked
+from anyloss.evaluation.parameters import has_intercept, penalty_of, theta_of
 from anyloss.fitting.fit import Problem, solve
 from anyloss.fitting.moments import EPSILON
-from anyloss.fitting.penalty import Penalty
 from anyloss.losses import resolve
 from anyloss.model import Fingerprint, Model
 from anyloss.rows import Block, Rows
@@ -28,13 +28,11 @@ def is_minimum(rows: Rows, model: Model) -> bool:
 
     A model that did not converge, or is penalised, has no errors anyway and is not put to the test.
     """
-    limits, intercept, loss = penalty_of(model), has_intercept(model), resolve(model.loss)
-    if not (model.converged and limits.is_free_of_charge):
+    theta, penalty, intercept = theta_of(model), penalty_of(model), has_intercept(model)
+    if not (model.converged and penalty.is_free_of_charge):
         return True
-    extra = np.full(int(intercept), np.inf)
-    free = np.zeros(rows.p + intercept)
-    penalty = Penalty(free, free, np.r_[limits.lower, -extra], np.r_[limits.upper, extra])
-    theta = np.r_[model.coef, [model.intercept] * intercept]
+    problem = Problem(rows, resolve(model.loss), intercept, penalty, theta)
+    rows, loss = linked(rows, problem.loss)
     look = rows.sample(256)
     blur = 16 * EPSILON * float(np.max(abs(look.X) @ abs(model.coef) + abs(look.y)))
 
@@ -47,5 +45,5 @@ def is_minimum(rows: Rows, model: Model) -> bool:
     if not math.isfinite(cost):
         return False
     with np.errstate(all="ignore"):
-        least = solve(Problem(rows, loss, intercept, penalty, theta), 1e-10).objective
+        least = solve(problem, 1e-10).objective
     return cost - least <= (1e-9 + 10 * model.gap) * abs(cost) + rounding

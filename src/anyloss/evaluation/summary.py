@@ -10,19 +10,20 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.evaluation import inference
 from anyloss.evaluation.display import Displayed, Part, metric_cells
-from anyloss.evaluation.freedom import Linear, has_intercept, held, penalty_of
 from anyloss.evaluation.inference import Errors, PerRow, Withheld
+from anyloss.evaluation.linking import for_inference
 from anyloss.evaluation.measures import METRICS, measure, why_undefined
+from anyloss.evaluation.parameters import Linear, has_intercept, held, penalty_of, theta_of
 from anyloss.evaluation.reading import reading
 from anyloss.evaluation.recognising import is_minimum, same_targets
 from anyloss.fitting import Fit
+from anyloss.fitting.link import Link
 from anyloss.formatting import number
 from anyloss.losses import Loss, resolve
 from anyloss.rows import Rows
 from anyloss.tables.columns import listed
 
 _FEW = 20  # rows or groups, below which a sandwich estimate is rough
-_OTHER_ROWS = "these are not the rows that the model was fitted on"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,10 +51,6 @@ class Summary(Displayed):
     withheld: str | None = None
 
     @property
-    def labels(self) -> dict[str, str]:
-        return {key: METRICS[key].label for key in self.metrics}
-
-    @property
     def formulas(self) -> dict[str, str]:
         return {key: METRICS[key].formula for key in self.metrics}
 
@@ -75,14 +72,16 @@ class Summary(Displayed):
             columns["Std. error"] = [number(value, 5) for value in self.stderr]
             columns["p-value"] = ["<1e-16" if p < 1e-16 else number(p, 3) for p in self.p_values]
             for side, ends in zip(("Lower", "Upper"), self.conf_int.T, strict=True):
-                columns[f"{side} {level}"] = list(map(_as_known, ends, self.stderr))
+                columns[f"{side} {level}"] = list(map(_interval_end, ends, self.stderr))
         return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
     def parts(self) -> list[Part]:
         metrics = [["Loss", f"{resolve(self.loss):.8g}"], ["Rows", f"{self.n_rows:,}"]]
         return [
-            Part(self.table(), self.remarks),
-            Part(metrics + metric_cells(self.metrics), self.reading, headed=False),
+            Part("Coefficients", self.table(), self.remarks),
+            Part(
+                "How well it fits", metrics + metric_cells(self.metrics), self.reading, headed=False
+            ),
         ]
 
 
@@ -100,27 +99,27 @@ def summarize(
     """
     loss, intercept = resolve(model.loss), has_intercept(model)
     kind = error_kind(loss, cov, groups, alpha)
-    metrics = measure(rows, model)
+    metrics, link = measure(rows, model), Link.of(rows, loss)
     if not intercept:
-        (square,) = rows.mean(lambda block: (block.total(block.y**2),))
+        square = _mean_square_target(rows)
         metrics["uncentred_r2"] = 1 - metrics["mse"] / square if square else math.nan
     own = isinstance(model, Fit) or (same_targets(rows, model) and is_minimum(rows, model))
     first = "(intercept)" if "intercept" in rows.names else "intercept"
     summary = Summary(
         np.array([first] * intercept + list(rows.names), object),
-        np.r_[[model.intercept] * intercept, model.coef],
+        np.roll(theta_of(model), intercept),
         intercept,
         str(loss),
         rows.n,
         metrics,
-        reading(metrics, loss, own, intercept),
+        reading(metrics, loss, own, intercept, link is not None),
         alpha,
     )
     try:
         if not own:
-            raise Withheld(_OTHER_ROWS)
+            raise Withheld("these are not the rows that the model was fitted on")
         with np.errstate(all="ignore"):
-            errors = _errors(rows, model, kind, groups)
+            errors = _errors(rows, model, link, kind, groups)
     except Withheld as why:
         return replace(summary, withheld=f"No standard errors: {why}.")
     return _with_errors(summary, errors, kind, rows)
@@ -139,19 +138,22 @@ def error_kind(loss: Loss, cov: str, groups: PerRow | None, alpha: float) -> str
     return "clustered" if groups else "classical" if loss.bend and cov != "robust" else "robust"
 
 
-def _errors(rows: Rows, model: Linear, kind: str, groups: PerRow | None) -> Errors:
+def _errors(
+    rows: Rows, model: Linear, link: Link | None, kind: str, groups: PerRow | None
+) -> Errors:
     if not penalty_of(model).is_free_of_charge:
         raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
     if len(bounded := np.flatnonzero(held(model))):
         raise Withheld(f"a bound holds {listed([rows.names[j] for j in bounded.tolist()])}")
     if not model.converged:
         raise Withheld("the fit has not converged")
-    intercept = has_intercept(model)
-    design = inference.Design.of(rows, intercept)
-    theta = np.r_[model.coef, [model.intercept] * intercept]
+    loss = resolve(model.loss)
+    if link:
+        rows, loss = for_inference(link, rows), link.loss
+    design = inference.Design.of(rows, has_intercept(model))
     if kind == "classical":
-        return inference.classical(design, theta)
-    return inference.sandwich(design, theta, resolve(model.loss), groups)
+        return inference.classical(design, theta_of(model))
+    return inference.sandwich(design, theta_of(model), loss, groups)
 
 
 def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows) -> Summary:
@@ -179,6 +181,9 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows) -> Sum
 def _cautions(summary: Summary, errors: Errors, rows: Rows) -> Iterator[str]:
     if abs(rows.weight - rows.n) > 1e-6 * rows.n:
         yield f"A weight counts as that many rows, which makes {number(rows.weight, 6)} in all."
+    r2, mse = summary.metrics["r2"], summary.metrics["mse"]
+    if not r2 < 1 and mse <= 1e-28 * _mean_square_target(rows):
+        yield "The fit is exact, so the errors and p-values measure only rounding."
     if 0 < errors.groups < _FEW:
         yield f"With fewer than {_FEW} groups the errors are rough, and tend to be too small."
     thin = np.flatnonzero(np.roll(errors.support, summary.has_intercept) < _FEW)
@@ -189,7 +194,11 @@ def _cautions(summary: Summary, errors: Errors, rows: Rows) -> Iterator[str]:
         )
 
 
-def _as_known(value: float, stderr: float) -> str:
+def _mean_square_target(rows: Rows) -> float:
+    return float(rows.mean(lambda block: (block.total(block.y**2),))[0])
+
+
+def _interval_end(value: float, stderr: float) -> str:
     """With enough digits to tell the two ends of an interval apart."""
     ratio = abs(value) / stderr if stderr else 1.0
     return number(value, min(max(math.ceil(math.log10(ratio or 1)) + 2, 5), 12))

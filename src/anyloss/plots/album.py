@@ -92,10 +92,11 @@ def _losses(cases: list[Case], ax: Axes) -> Axes:
     """Over the residuals that the fit has, and for a typical row if the loss differs by row."""
     case = foremost(cases)
     sample = case.sample
-    reach = np.quantile(abs(sample.y - case.predictions), 0.98)
+    reach = np.quantile(abs(case.targets - case.predictions), 0.98)
     losses = list(dict.fromkeys(each.loss for each in cases))
     data = {name: float(np.median(column)) for name, column in sample.data.items()}
     actual = float(np.median(sample.y)) if any(loss.cost.uses_y for loss in losses) else None
-    middle = actual or 0
-    span = (middle - reach, middle + reach) if 1e-9 * abs(sample.y).max() < reach < 1e99 else None
+    middle = 0 if actual is None else np.median(case.targets)
+    visible = 1e-9 * abs(case.targets).max() < reach < 1e99
+    span = (middle - reach, middle + reach) if visible else None
     return plots.losses(losses, ax=ax, actual=actual, range=span, loss_data=data)

@@ -45,6 +45,8 @@ def coefficients(
         bounds, note = _intervals(case, summary if len(cases) == 1 else None)
         if bounds is not None:
             ax.hlines(places, *(bounds[order].T * unit[order]), color=colour, lw=2)
+        elif note and len(cases) > 1 and not case.failed:
+            note = "A fit with no standard errors has no bars."  # its reason is not the others'
         notes.append(note)
     names = [style.shown(first.names[j], 26) for j in order]
     ax.set_yticks(range(len(order)), names, **style.LITERAL)
@@ -75,7 +77,7 @@ def _intervals(case: Case, summary: Summary | None) -> tuple[np.ndarray | None, 
 def _print_values(ax: Axes, values: np.ndarray) -> None:
     """Down the right-hand side, in the columns' own units."""
     side = ax.secondary_yaxis("right")
-    side.set_ticks(range(len(values)), [style.number(value) for value in values])
+    side.set_ticks(range(len(values)), [style.number(value).replace("-", "−") for value in values])
     side.set_ylabel("coefficient", color=style.MUTED)
     side.tick_params(length=0, labelsize=9, labelcolor=style.MUTED)
     side.spines["right"].set_visible(False)

@@ -32,8 +32,8 @@ def contours(
     """
     land = landscape_of(model, 2, columns, X, y, sample_weight, loss_data)
     ax = style.axes(ax)
-    draw_map(ax, land, f"Contours of {'the ' * (land.label == 'cost')}{land.label}")
-    draw_descent(ax, land)
+    draw_map(ax, land, f"Contours of {land.subject}")
+    draw_steps_on_map(ax, land)
     return ax
 
 
@@ -65,5 +65,5 @@ def draw_map(ax: Axes, land: Landscape, title: str, note: str = "") -> None:
     ax.grid(False)
 
 
-def draw_descent(ax: Axes, land: Landscape) -> None:
+def draw_steps_on_map(ax: Axes, land: Landscape) -> None:
     terrain.draw_steps(ax, land, style.tamed(ax, *terrain.visible_steps(land).T))

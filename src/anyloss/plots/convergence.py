@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from anyloss.descent import History, Outcome
-from anyloss.evaluation.case import spaced
+from anyloss.descent import History
+from anyloss.evaluation.framing import spaced
 from anyloss.losses import resolve
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
-from anyloss.plots.subjects import case_of, labelled
+from anyloss.plots.subjects import case_of, labelled, run_of
 
 _MAX_POINTS = 2000
 _HEADROOM = 100  # how far from its start a failed run is followed, beside runs that did not fail
@@ -43,14 +43,6 @@ def convergence(models: Any, ax: Axes | None = None) -> Axes:
     labels = [label + " (failed)" * failed for label, (_, failed) in runs.items()]
     style.legend(ax, handles, labels)
     return ax
-
-
-def run_of(model: Any) -> tuple[History, bool]:
-    """Its history, and whether it ran away."""
-    if isinstance(model, Minimum):
-        return model.history, model.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
-    case = case_of(model)
-    return case.descent, case.failed
 
 
 def on_graph(ax: Axes, history: History) -> np.ndarray:

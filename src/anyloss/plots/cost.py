@@ -27,7 +27,7 @@ def cost(
     land = landscape_of(model, 1, column, X, y, sample_weight, loss_data)
     ax = style.axes(ax)
     draw_curve(ax, land, "The cost curve")
-    draw_descent(ax, land)
+    draw_steps_on_curve(ax, land)
     return ax
 
 
@@ -43,7 +43,7 @@ def draw_curve(ax: Axes, land: Landscape, title: str, note: str = "") -> None:
     style.finish(ax, title, land.names[0], land.label, [note, *terrain.notes(land)])
 
 
-def draw_descent(ax: Axes, land: Landscape, whole: bool = True) -> None:
+def draw_steps_on_curve(ax: Axes, land: Landscape, whole: bool = True) -> None:
     steps = terrain.visible_steps(land)
     points = on_curve(ax, land, steps)
     width, height = np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())

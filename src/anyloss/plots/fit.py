@@ -8,7 +8,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from anyloss.evaluation.case import Case, Column, Profile
 from anyloss.plots import style
-from anyloss.plots.subjects import cases_of, caveats, foremost
+from anyloss.plots.subjects import cases_of, caveats, foremost, target_name
 
 
 def fit(
@@ -31,8 +31,10 @@ def fit(
     profile = first.profile(column)
     ax = style.axes(ax)
     heights = profile.predictions(np.array([case.theta for case in cases.values()]))
-    title = f"{first.model.target} against {profile.name}"
-    draw_rows(ax, first, profile, title, caveats(first), heights)
+    title = f"{style.shown(first.model.target, 36)} against {style.shown(profile.name, 36)}"
+    mixed = len({bool(case.link) for case in cases.values()}) > 1
+    notes = ["Some of the losses predict on a scale of their own." * mixed, *caveats(first)]
+    draw_rows(ax, first, profile, title, notes, heights)
     handles = []
     for index, line in enumerate(style.tamed_lines(ax, profile.at, heights)):
         handles += ax.plot(*line.T, lw=2.2, zorder=3, **style.series(index))
@@ -52,7 +54,7 @@ def draw_rows(
     ax: Axes, case: Case, profile: Profile, title: str, notes: list[str], heights: np.ndarray
 ) -> None:
     """The rows, in a frame that also holds the lines' `heights`, short of crushing the rows."""
-    style.scatter(ax, profile.x, profile.y)
+    style.scatter(ax, profile.x, profile.y, case.weights)
     near = abs(heights) < 4 * (np.ptp(profile.y) + abs(profile.y).max())
     style.frame(ax, profile.x, np.concatenate([profile.y, profile.fitted, heights[near]]))
     if set(np.unique(profile.x)) <= {0, 1}:
@@ -62,4 +64,4 @@ def draw_rows(
         locator = AutoDateLocator(minticks=3, maxticks=6)
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     held = "The other columns are held at their means." * profile.others_held
-    style.finish(ax, title, profile.name, case.model.target, [held, *notes])
+    style.finish(ax, title, profile.name, target_name(case), [held, *notes])

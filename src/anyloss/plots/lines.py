@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from anyloss.evaluation.case import Case, Column, Profile, checked_candidates, in_view, spaced
+from anyloss.evaluation.case import Case, Column, Profile, checked_candidates
+from anyloss.evaluation.framing import in_view, spaced
 from anyloss.plots import style
 from anyloss.plots.fit import draw_rows
-from anyloss.plots.subjects import case_of, caveats
+from anyloss.plots.subjects import case_of, caveats, row_notes
 
 _MAX_LINES = 40
 _MAX_LABELS = 6
@@ -52,7 +53,7 @@ def draw_stage(ax: Axes, case: Case, profile: Profile, title: str) -> None:
     """The rows, in a frame that holds the lines of the descent until they run away."""
     history = case.descent
     framed = history.coefficients[spaced(in_view(history, case.failed), _MAX_LINES)]
-    notes = ["The fit failed." * case.failed, *caveats(case)[case.failed :]]
+    notes = ["The fit failed, and its lines may leave the picture." * case.failed, *row_notes(case)]
     draw_rows(ax, case, profile, title, notes, profile.predictions(framed))
 
 
@@ -60,8 +61,9 @@ def _iterations(case: Case, profile: Profile, ax: Axes | None) -> Axes:
     history = case.descent
     count = min(in_view(history, case.failed) + 2, len(history))
     drawn = spaced(count, _MAX_LINES)
-    named = np.unique(np.geomspace(1, len(drawn), _MAX_LABELS).round().astype(int) - 1)
-    named = np.arange(len(drawn)) if len(drawn) <= _MAX_LABELS else named
+    named = np.arange(len(drawn))
+    if len(drawn) > _MAX_LABELS:
+        named = np.unique(np.geomspace(1, len(drawn), _MAX_LABELS).round().astype(int) - 1)
     ax = style.axes(ax)
     draw_stage(ax, case, profile, "The line at each iteration")
     shades = np.log1p(np.arange(len(drawn))) / np.log(max(len(drawn), 2))

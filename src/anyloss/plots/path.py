@@ -10,10 +10,8 @@ from anyloss.evaluation.case import Column
 from anyloss.evaluation.landscape import Landscape
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
-from anyloss.plots.contours import draw_descent as draw_across
-from anyloss.plots.contours import draw_map
-from anyloss.plots.cost import draw_curve
-from anyloss.plots.cost import draw_descent as draw_along
+from anyloss.plots.contours import draw_map, draw_steps_on_map
+from anyloss.plots.cost import draw_curve, draw_steps_on_curve
 from anyloss.plots.subjects import landscape_of
 
 _ZOOMED_STEPS = 6
@@ -34,15 +32,15 @@ def path(
     note = result.message.split(". ")[0].rstrip(".") + "."
     if len(land.names) == 2:
         draw_map(ax, land, title, note)
-        draw_across(ax, land)
+        draw_steps_on_map(ax, land)
         return ax
     close = _closing_in(land)
     below = close and style.split(ax, 0.36)
     draw_curve(ax, land, title, note)
-    draw_along(ax, land)
+    draw_steps_on_curve(ax, land)
     if close and below:
         draw_curve(below, close, "")
-        draw_along(below, close, whole=False)
+        draw_steps_on_curve(below, close, whole=False)
         below.set_facecolor("#F7F8FA")
         below.set_title(
             f"The last {len(close.path) - 1} steps", loc="left", size=9.5, color=style.INK

@@ -30,7 +30,8 @@ def penalty_path(model: Any, ax: Axes | None = None) -> Axes:
     ax.set_xscale("log")
     weakest, strongest = path.values.min(), path.values.max()
     if 0 < weakest < strongest:  # with room for the legend, where every line has reached zero
-        ax.set_xlim(weakest, strongest * (strongest / weakest) ** 0.18)
+        ratio = strongest / weakest
+        ax.set_xlim(weakest / ratio**0.02, strongest * ratio**0.18)
     ax.plot(path.values, sizes[:, order[_MAX_NAMED:]], color=style.DOTS, lw=0.7, alpha=0.5)
     lines = [
         ax.plot(path.values, sizes[:, j], lw=1.8, **style.series(at))[0]

@@ -6,7 +6,9 @@ from matplotlib.axes import Axes
 
 from anyloss.evaluation.case import trend
 from anyloss.plots import style
-from anyloss.plots.subjects import case_of, caveats
+from anyloss.plots.subjects import case_of, caveats, target_name
+
+_EXACT = "The fit is exact: any pattern here is rounding."
 
 
 def residuals(
@@ -20,14 +22,15 @@ def residuals(
 ) -> Axes:
     """Each row's residual against its prediction, with their running median."""
     case = case_of(model, X, y, sample_weight, loss_data)
-    predicted, target = case.predictions, case.model.target
-    residual = case.sample.y - predicted
+    predicted, target = case.predictions, target_name(case)
+    residual = case.targets - predicted
     ax = style.axes(ax)
-    style.scatter(ax, predicted, residual, style.BLUE)
+    style.scatter(ax, predicted, residual, case.weights, style.BLUE)
     style.frame(ax, predicted, [0, residual.min(), residual.max()])
     ax.axhline(0, color=style.INK, lw=1, zorder=3)
-    if len(medians := trend(predicted, residual)) > 2:
+    if len(medians := trend(predicted, residual, case.weights)) > 2:
         line = ax.plot(*medians.T, color=style.ORANGE, lw=2, zorder=4)
         style.legend(ax, line, ["running median"])
+    exact = bool(abs(residual).max() <= 1e-13 * abs(case.targets).max())
     labels = f"predicted {target}", "residual (actual − predicted)"
-    return style.finish(ax, "Residuals", *labels, caveats(case))
+    return style.finish(ax, "Residuals", *labels, [_EXACT * exact, *caveats(case)])

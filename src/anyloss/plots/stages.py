@@ -12,10 +12,10 @@ from anyloss.evaluation.case import Case, Column
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.contours import draw_map
-from anyloss.plots.convergence import convergence, on_graph, run_of
+from anyloss.plots.convergence import convergence, on_graph
 from anyloss.plots.cost import draw_curve, on_curve
 from anyloss.plots.lines import draw_stage
-from anyloss.plots.subjects import along_the_bottom, foremost, landscape_of
+from anyloss.plots.subjects import along_the_bottom, foremost, landscape_of, run_of
 
 
 class Track(NamedTuple):

@@ -12,6 +12,7 @@ from matplotlib.ticker import (
     FixedLocator,
     Formatter,
     FuncFormatter,
+    LogLocator,
     MaxNLocator,
     NullFormatter,
     ScalarFormatter,
@@ -59,9 +60,13 @@ def series(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
 
 
-def scatter(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = DOTS) -> None:
+def scatter(
+    ax: Axes, x: np.ndarray, y: np.ndarray, weights: np.ndarray, colour: str = DOTS
+) -> None:
+    """A dot's area follows its row's weight, as far as it stays a dot."""
     size, alpha = (np.interp(np.log10(len(x)), [1, 3.3], ends) for ends in ([36, 7], [1, 0.45]))
-    ax.scatter(x, y, size, color=colour, alpha=alpha, lw=0, zorder=2, rasterized=len(x) > 300)
+    areas = size * weights.clip(0.3, 12)
+    ax.scatter(x, y, areas, color=colour, alpha=alpha, lw=0, zorder=2, rasterized=len(x) > 300)
 
 
 def frame(ax: Axes, x: Any = None, y: Any = None, margin: float = 0.06) -> None:
@@ -106,24 +111,29 @@ def finish(ax: Axes, title: str = "", x: str = "", y: str = "", notes: Iterable[
         where: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         note = "\n".join(lines)
         ax.annotate(note, (0, 1), (0, 5), va="bottom", size=8.5, color=MUTED, **where, **LITERAL)
-    ax.set_xlabel(shown(x, 60), color=INK, **LITERAL)
+    ax.set_xlabel(shown(x, int(np.clip(width * 12.5, 36, 70))), color=INK, **LITERAL)
     ax.set_ylabel(shown(y), color=INK, **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(DOTS)
     ax.tick_params(which="both", color=DOTS, labelcolor=MUTED, labelsize=9)
     ax.grid(color=FAINT, lw=0.7)
     ax.set_axisbelow(True)
-    plain_ticks(ax.xaxis, int(np.clip(1.2 * width, 2, 7)))
-    plain_ticks(ax.yaxis, 6)
+    _plain_ticks(ax.xaxis, int(np.clip(1.2 * width, 2, 7)))
+    _plain_ticks(ax.yaxis, 6)
+    if hasattr(ax, "zaxis"):
+        _plain_ticks(ax.zaxis, 4)
     return ax
 
 
-def plain_ticks(axis: Any, most: int) -> None:
+def _plain_ticks(axis: Any, most: int) -> None:
     if axis.get_scale() != "linear":
-        axis.set_major_formatter(FuncFormatter(_Whole()))
+        axis.set_major_formatter(FuncFormatter(_FullTicks()))
         axis.set_minor_formatter(NullFormatter())
+        low, high = axis.get_view_interval()
+        if axis.get_scale() == "log" and high < 300 * low:  # too few powers of ten to read it by
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     elif type(axis.get_major_formatter()) is ScalarFormatter:
-        axis.set_major_formatter(_Whole())
+        axis.set_major_formatter(_FullTicks())
         if isinstance(locator := axis.get_major_locator(), MaxNLocator):
             locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=min(most, 3))
 
@@ -171,7 +181,7 @@ def digits_apart(values: Any) -> int:
     return int(np.clip(2.5 + np.log10(max(np.nan_to_num(abs(ratio)), 1)), 3, 15))
 
 
-class _Whole(Formatter):
+class _FullTicks(Formatter):
     """Each tick in full, with no factor or offset tucked into a corner."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:

@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from anyloss import inputs
+from anyloss.descent import History
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation import Comparison, landscape
-from anyloss.evaluation.case import Case, Column, best_in_view, position
+from anyloss.evaluation.case import Case, Column, position
 from anyloss.evaluation.comparison import Contender
+from anyloss.evaluation.framing import FAILURES, best_in_view
 from anyloss.evaluation.landscape import Landscape
 from anyloss.minimizing import Minimum
 
@@ -30,6 +34,14 @@ def case_of(
     if X is None or y is None:
         return case
     return case.on(inputs.to_judge(case.model, X, y, sample_weight, loss_data, case.loss))
+
+
+def run_of(model: Any) -> tuple[History, bool]:
+    """The history of a fit or of a result of `minimize`, and whether it ran away."""
+    if isinstance(model, Minimum):
+        return model.history, model.outcome in FAILURES
+    case = case_of(model)
+    return case.descent, case.failed
 
 
 def listed(given: Any) -> list[Any]:
@@ -62,7 +74,7 @@ def cases_of(models: Any, *data: Any) -> dict[str, Case]:
 
 def foremost(cases: Iterable[Case]) -> Case:
     """The one whose rows and columns a shared picture shows."""
-    return min(cases, key=lambda case: case.failed)
+    return min(cases, key=lambda case: (case.failed, bool(case.link)))
 
 
 def along_the_bottom(case: Case, columns: Sequence[Column]) -> Column | None:
@@ -81,14 +93,26 @@ def landscape_of(model: Any, count: int, columns: Any, *data: Any) -> Landscape:
 
 
 def caveats(case: Case) -> list[str]:
-    """What a reader must know of a picture of the rows."""
+    """What a reader must know of a picture of one model on its rows."""
+    if not case.failed:
+        return row_notes(case)
+    best = case.descent.iteration[best_in_view(case.descent)]
+    return [f"The fit failed; this is its best iteration, {best:,}.", *row_notes(case)]
+
+
+def row_notes(case: Case) -> list[str]:
     notes = []
-    if case.failed:
-        best = case.descent.iteration[best_in_view(case.descent)]
-        notes.append(f"The fit failed; this is its best iteration, {best:,}.")
-    if case.rows is not None and len(case.sample) < case.rows.n:
-        notes.append(f"A sample of {len(case.sample):,} of the {case.rows.n:,} rows.")
+    if case.link:
+        notes.append("A row stands at its own best prediction, or at the edge.")
+    if np.ptp(case.weights):
+        notes.append("Larger dots weigh more.")
+    if len(case.sample) < case.table.n:
+        notes.append(f"A sample of {len(case.sample):,} of the {case.table.n:,} rows.")
     return notes
+
+
+def target_name(case: Case) -> str:
+    return case.model.target + ", on the model's scale" * bool(case.link)
 
 
 def _label(model: Any) -> str:

@@ -1,5 +1,6 @@
 """The cost over two coefficients as a surface, with the path of the descent."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,18 +36,20 @@ def surface(
         look = {"cmap": _SHADES, "alpha": 0.85, "lw": 0.3, "edgecolor": "#0072B266"}
         solid.plot_surface(x, y, heights, rcount=26, ccount=26, rasterized=True, **look)
     terrain.draw_steps(solid, land, np.column_stack([steps, visited]))
-    title = f"The surface of {'the ' * (land.label == 'cost')}{land.label}"
-    across, back = (style.shown(name, 32) for name in land.names)
-    style.finish(solid, title, across, back, terrain.notes(land, flat=False))
-    solid.set_zlabel(style.shown(land.label), color=style.INK, **style.LITERAL)
+    title = f"The surface of {land.subject}"
+    style.finish(solid, title, notes=terrain.notes(land, flat=False))
+    # A label lies along an edge of the box, where one long line would leave the picture.
+    across, back = (textwrap.fill(style.shown(name, 36), 24) for name in land.names)
+    solid.xaxis.set_label_text(across, size=9)
+    solid.yaxis.set_label_text(back, size=9)
+    solid.set_zlabel(style.shown(land.label), size=9, color=style.INK, **style.LITERAL)
     for axis in solid.xaxis, solid.yaxis, solid.zaxis:
-        style.plain_ticks(axis, 4)
         axis.set_pane_color("#F7F8FA")
-        axis.labelpad = 12
+        axis.labelpad = 12 + 8 * axis.get_label_text().count("\n")
     solid.tick_params(labelsize=8)
     solid.locator_params(nbins=4)
     solid.view_init(elev=32, azim=_along_the_valley(heights))
-    solid.set_box_aspect((4, 4, 2.6), zoom=0.88)
+    solid.set_box_aspect((4, 4, 2.6), zoom=0.76 if "\n" in across + back else 0.88)
     return solid
 
 

@@ -7,18 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from anyloss.evaluation.case import spaced
+from anyloss.evaluation.framing import spaced
 from anyloss.evaluation.landscape import Landscape
 from anyloss.plots import style
 
-MAX_STEPS = 2000
+_MAX_STEPS = 2000
 _MARK: dict[str, Any] = {"ls": "", "mec": style.INK, "mew": 1.1, "zorder": 6}
 
 
 def visible_steps(land: Landscape) -> np.ndarray:
     """The path within the frame, and the step that leaves it."""
     path = land.path[: land.framed + 1]
-    return path[spaced(len(path), MAX_STEPS)]
+    return path[spaced(len(path), _MAX_STEPS)]
 
 
 def draw_steps(
@@ -66,10 +66,12 @@ def height_range(heights: np.ndarray, visited: np.ndarray) -> np.ndarray:
 def notes(land: Landscape, flat: bool = True) -> list[str]:
     walls = np.reshape(land.walls, (-1, 2))
     hatched = len(walls) and ((walls[:, 0] > land.low) | (walls[:, 1] < land.high)).any()
+    others = "coefficients" if land.is_cost else "variables"
+    kept = "best" if land.failed else "final"
     return [
         "Hatching is out of bounds." * bool(hatched and flat),
         "The run failed, and its steps leave the picture." * (land.framed < len(land.path)),
-        f"The rest are held at their {'best' if land.failed else 'final'} values." * land.held,
+        f"Other {others} are held at their {kept} values." * land.held,
         f"Estimated from a sample of {land.sampled:,} rows." if land.sampled else "",
     ]
 

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from anyloss.descent import Outcome
 from anyloss.evaluation import METRICS, Comparison, Summary
 from anyloss.evaluation.case import Case
 from anyloss.evaluation.display import metric_cells
+from anyloss.evaluation.framing import FAILURES
 from anyloss.formatting import number
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.album import Album, is_race
 from anyloss.plots.stages import converging, settling, stages
-from anyloss.plots.subjects import cases_of, foremost
+from anyloss.plots.subjects import cases_of, foremost, target_name
 from anyloss.report import svg
 from anyloss.report.page import MAX_ROWS, Page, Table, Term
 from anyloss.report.player import Player
@@ -82,11 +82,7 @@ def of_comparison(album: Album, comparison: Comparison, notices: Sequence[str]) 
     outcome = f"{converged} of the {len(cases)} fits converged."
     if comparison.best:
         outcome = f"The lowest cross-validated cost is that of {comparison.best.label}. {outcome}"
-    titles = {"Own loss": "On rows held out", "Outcome": "Descents"}
-    tables = [
-        Table(next(filter(None, map(titles.get, cells[0])), "Coefficients"), cells, sentences)
-        for cells, sentences, _ in comparison.parts()
-    ]
+    tables = [Table(part.title, part.cells, part.sentences) for part in comparison.parts()]
     if comparison.folds:
         keys = [key for key in METRICS if key in (comparison[0].cv_metrics or ())]
         cells = [[""], *([METRICS[key].label] for key in keys)]
@@ -112,7 +108,6 @@ def of_minimum(album: Album, result: Minimum) -> Page:
     columns = result.path[0], result.x, result.jac
     cells = [[name, *(number(column[j], 10) for column in columns)] for j, name in enumerate(names)]
     cells.append(["f", number(history.objective[0], 10), number(result.fun, 10), ""])
-    ran_away = result.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
     label = f"f({', '.join(names) if len(names) <= 6 else '…'})"
     caption = "Each step goes downhill from where the last one ended, or overshoots in trying to."
     return Page(
@@ -120,7 +115,7 @@ def of_minimum(album: Album, result: Minimum) -> Page:
         "The search for a minimum",
         {"Variables": f"{len(names):,}", "Steps": f"{result.nit:,}"},
         result.message,
-        "good" if result.success else "bad" if ran_away else "warning",
+        "good" if result.success else "bad" if result.outcome in FAILURES else "warning",
         Player.of(stages(result, album.columns), readings, caption),
         _pictures(album, ["path", *["surface"] * (len(names) > 1)]),
         [Table("Where it went", [["", "Start", "End", "Slope at the end"], *cells])],
@@ -160,7 +155,7 @@ def _equation(case: Case) -> list[Term]:
         kept = sorted(j for j in case.ranking[:_MAX_TERMS] if coef[j])
     values = [(case.model.intercept, "")] * case.has_intercept
     values += [(coef[j], case.names[j]) for j in kept]
-    terms = [Term("", case.model.target)]
+    terms = [Term("", target_name(case))]
     for at, (value, name) in enumerate(values or [(0.0, "")]):
         sign = ("− " if value < 0 else "+ ") if at else "= " + "−" * bool(value < 0)
         terms.append(Term(f"{sign}{number(abs(value), 6)}{' × ' * bool(name)}", name))

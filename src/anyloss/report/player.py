@@ -9,7 +9,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from anyloss.descent import History
-from anyloss.evaluation.case import spaced
+from anyloss.evaluation.framing import spaced
 from anyloss.plots import style
 from anyloss.plots.stages import Stage, Track, rows_at
 from anyloss.report import svg

@@ -1,4 +1,4 @@
-"""How free a model's coefficients were to follow the rows."""
+"""A fit's or a model's parameters, and how free they were to follow the rows."""
 
 from dataclasses import replace
 from typing import TypeAlias
@@ -23,18 +23,24 @@ def has_intercept(model: Linear) -> bool:
     return bool(model.options.get("fit_intercept", True))
 
 
+def theta_of(model: Linear) -> np.ndarray:
+    """The coefficients, and then any intercept."""
+    return np.append(model.coef, [model.intercept] * has_intercept(model))
+
+
 def penalty_of(model: Linear) -> Penalty:
-    """The penalties and bounds on the columns, without the intercept."""
-    p = len(model.coef)
+    """The penalties and bounds on the entries of `theta_of(model)`."""
     if isinstance(model, Fit):
-        return model.penalty.take(np.arange(p))
-    bounds = Settings(bounds=model.options.get("bounds"), fit_intercept=False).penalty(p)
-    return replace(bounds, l1=model.l1, l2=model.l2)
+        return model.penalty
+    settings = Settings(bounds=model.options.get("bounds"), fit_intercept=has_intercept(model))
+    free = np.zeros(int(has_intercept(model)))
+    limits = settings.penalty(len(model.coef))
+    return replace(limits, l1=np.append(model.l1, free), l2=np.append(model.l2, free))
 
 
 def held(model: Linear) -> np.ndarray:
     """Which coefficients a bound holds, or l1 keeps at zero."""
-    coef, penalty = model.coef, penalty_of(model)
+    coef, penalty = model.coef, penalty_of(model).take(np.arange(len(model.coef)))
     slack = 1e-12 * abs(coef)
     at_bound = (coef <= penalty.lower + slack) | (coef >= penalty.upper - slack)
     return at_bound | ((coef == 0) & (penalty.l1 > 0))
