@@ -169,9 +169,8 @@ def _read(saved: dict[str, Any]) -> Model:
         raise InputError("Its coefficients do not match its columns.")
     width = _entry(table, "width", int)
     given = None if table["given"] is None else tuple(_entry(table, "given", list))
-    if not len(encoding.inputs) <= width <= _MAX_WIDTH or (
-        given is not None and len(given) != width
-    ):
+    names_fit = given is None or len(given) == width
+    if not (len(encoding.inputs) <= width <= _MAX_WIDTH and names_fit):
         raise InputError("Its description of the columns is damaged.")
     parse(loss := _entry(saved, "loss", str))
 

@@ -64,6 +64,12 @@ def test_the_first_accent_may_come_late(read_text, small_pieces, encoding):
     assert sum(columns["c=é€ °"]) == 500
 
 
+def test_a_file_that_changes_its_encoding_is_refused(read_text, small_pieces):
+    rows = "é,1\n" * 500
+    with pytest.raises(InputError, match="mixes text encodings"):
+        read_text(f"c,y\n{rows}".encode() + rows.encode("cp1252"))
+
+
 @pytest.mark.parametrize("content", ["1,NA,2\n3,4,5\n6,7,9\n", "Title\n1,?,2\n3,4,5\n6,7,9\n"])
 def test_columns_without_a_header_are_numbered(read_text, content):
     table, columns = read_text(content, "column3")

@@ -77,6 +77,21 @@ def test_an_interaction_without_its_main_effect_keeps_every_level():
     assert matrix.tolist() == [[0, 50, 0], [80, 0, 0], [0, 0, 20]]
 
 
+@pytest.mark.parametrize("levels", [3, 40], ids=["dense", "sparse"])
+def test_a_product_of_categories_has_a_column_for_each_pair(levels):
+    a, b = np.divmod(np.arange(levels**2), levels)
+    x = np.full(len(a), 200, np.uint8)  # whose square does not fit its type
+    features = ["category(b)", "category(a) * category(b) * x * x"]
+    _, matrix, _ = encode_frame(pd.DataFrame({"a": a, "b": b, "x": x}), features)
+    assert sparse.issparse(matrix) == (levels == 40)
+    assert (sparse.csr_array(matrix).toarray()[:, levels - 1 :] == 40_000 * np.eye(len(a))).all()
+
+
+def test_an_array_of_objects_is_read_as_its_frame_would_be():
+    frame = pd.DataFrame(HOUSES)
+    assert (encode_frame(frame.to_numpy())[1] == encode_frame(frame)[1]).all()
+
+
 def test_a_dot_stands_for_every_column_and_arrays_have_names():
     encoding, matrix, _ = encode_frame(np.array([[2, 3]], np.uint8), [".", "x0 - x1", "x0"])
     assert encoding.names == ("x0", "x1", "x0 - x1")

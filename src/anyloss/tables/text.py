@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO
 
 from anyloss.errors import InputError
@@ -12,11 +13,15 @@ FIRST_PIECE = 2**16
 FIRST_LINES = 8
 PIECE = 8 * 2**20
 
+_BINARY = "The file is binary, and not a table: give CSV or other text, Excel or Parquet."
+
 
 def pieces(stream: IO[bytes]) -> Iterator[bytes]:
     """Whole rows with plain line ends."""
     rest = b""
-    for text in _as_utf8(stream):
+    for text in _as_utf8(_chunks(stream)):
+        if b"\0" in text:
+            raise InputError(_BINARY)
         text = rest + text
         end = _last_row_end(text)
         text, rest = text[:end], text[end:]
@@ -28,45 +33,39 @@ def pieces(stream: IO[bytes]) -> Iterator[bytes]:
         yield _plain_line_ends(rest)
 
 
-def _as_utf8(stream: IO[bytes]) -> Iterator[bytes]:
-    decoder = None
+def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
     size, lines = FIRST_PIECE, 0
     # Reading on to a line end spares a copy: most pieces then need no cutting or joining.
     while raw := stream.read(size) + stream.readline(FIRST_PIECE):
-        # ASCII reads the same in UTF-8 and Windows-1252, so the choice can wait for other text.
-        if decoder is None and not raw.isascii():
-            decoder = _decoder(raw, is_whole=len(raw) < size)
+        yield raw
+        if lines < FIRST_LINES:
+            lines += max(raw.count(b"\n"), raw.count(b"\r"))
+            size = FIRST_PIECE if lines < FIRST_LINES else PIECE
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    # ASCII reads the same in UTF-8 and Windows-1252, so the choice can wait for other text.
+    for raw in chunks:
+        if raw.isascii():
+            yield raw
+            continue
         try:
-            text = raw if decoder is None else decoder.decode(raw).encode()
+            yield from map(str.encode, codecs.iterdecode(chain([raw], chunks), _encoding(raw)))
         except UnicodeError:
             raise InputError("The file mixes text encodings. Save it again as UTF-8.") from None
-        if b"\0" in text:
-            raise _not_text()
-        if size == FIRST_PIECE:
-            text = text if lines else text.removeprefix(codecs.BOM_UTF8)
-            lines += max(text.count(b"\n"), text.count(b"\r"))
-            size = PIECE if lines >= FIRST_LINES else size
-        yield text
 
 
-def _decoder(raw: bytes, is_whole: bool) -> codecs.IncrementalDecoder:
+def _encoding(raw: bytes) -> str:
     from charset_normalizer import from_bytes
 
     end = len(raw)
-    while not is_whole and end and (end % 2 or raw[end - 1] > 127):  # not inside a character
-        end -= 1
+    while len(raw) >= FIRST_PIECE and end and (end % 2 or raw[end - 1] > 127):
+        end -= 1  # a full chunk may stop inside a character
     # A table is not prose, so no reading is ruled out for looking untidy.
     found = from_bytes(raw[:end], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
     if not found:
-        raise _not_text()
-    best = min(found, key=lambda match: match.encoding != "utf_8")
-    return codecs.getincrementaldecoder(best.encoding)()
-
-
-def _not_text() -> InputError:
-    return InputError(
-        "The file is binary, and not a table: give CSV or other text, Excel or Parquet."
-    )
+        raise InputError(_BINARY)
+    return "utf_8_sig" if "utf_8" in [match.encoding for match in found] else found[0].encoding
 
 
 def _last_row_end(text: bytes) -> int:
