@@ -1,7 +1,5 @@
 """Derivatives of an expression, and the places where its pieces join."""
 
-from itertools import pairwise
-
 import numpy as np
 import sympy as sp
 
@@ -45,10 +43,6 @@ def derivative(expression: Expr, variable: Expr) -> Expr:
     return result
 
 
-def has_pieces(expression: Expr) -> bool:
-    return bool(expression.has(Joined))
-
-
 def breakpoints(expression: Expr, variable: Expr) -> list[Expr]:
     """Every value of `variable` at which the expression may change from one piece to another.
 
@@ -83,7 +77,10 @@ def _pieces(expression: Expr, variable: Expr) -> set[Expr]:
 
 
 def _roots(expression: Expr, variable: Expr) -> list[Expr]:
-    """Where a smooth expression is zero. A root that is not real evaluates to NaN."""
+    """Where a smooth expression is zero. A root that is not real evaluates to NaN.
+
+    SymPy's solver is not used: on many a short formula it never returns.
+    """
     slope = expression.diff(variable)
     curvature = slope.diff(variable)
     if not curvature.has(variable):
@@ -95,7 +92,6 @@ def _roots(expression: Expr, variable: Expr) -> list[Expr]:
             return [(side * spread - b) / curvature for side in (-1, 1)]
     if expression.free_symbols == {variable}:
         return _scanned_roots(expression, variable)
-    # SymPy's solver is not used: on many a short formula it never returns.
     if expression.count(variable) == 1:
         return _undone(expression, sp.S.Zero, variable)
     factors = [f for f in sp.Mul.make_args(expression.as_numer_denom()[0]) if f.has(variable)]
@@ -121,11 +117,8 @@ def _undone(expression: Expr, value: Expr, variable: Expr) -> list[Expr]:
         rest = expression.as_independent(variable, as_Add=expression.is_Add)[0]
         values = [value - rest if expression.is_Add else value / rest]
     elif expression.is_Pow and inner is expression.base:
-        values = (
-            [sign * op.Abs(value) ** (1 / expression.exp) for sign in (-1, 1)]
-            if value != 0
-            else [value]
-        )
+        size = op.Abs(value) ** (1 / expression.exp) if value != 0 else value
+        values = [-size, size]
     elif expression.is_Pow:
         values = [sp.log(value) / sp.log(expression.base)]
     elif type(expression) in _INVERSES:
@@ -150,7 +143,7 @@ def _scanned_roots(expression: Expr, variable: Expr) -> list[Expr]:
     with np.errstate(all="ignore"):
         signs = np.sign(function(grid)[0])
         crossings = signs[:-1] * signs[1:] < 0
-        low, high = np.array(list(pairwise(grid)))[crossings].T
+        low, high = grid[:-1][crossings], grid[1:][crossings]
         for _ in range(60):
             middle = (low + high) / 2
             same = np.sign(function(middle)[0]) == signs[:-1][crossings]

@@ -69,10 +69,8 @@ def read(text: str, variables: tuple[str, ...] = (), suggestions: tuple[str, ...
                 raise InputError(f"Add a * or brackets after /{name} in {excerpt(text)}.")
             case ast.BinOp(left, ast.Div(), right):
                 return convert(left) / convert(right)
-            case ast.BinOp(ast.Call(ast.Name(name), [factor]), ast.Pow(), right) if is_variable(
-                name
-            ):
-                return convert(ast.Name(name)) * call("pow", [convert(factor), convert(right)])
+            case ast.BinOp(ast.Call(ast.Name(name), [base]), ast.Pow(), to) if is_variable(name):
+                return convert(ast.Name(name)) * call("pow", [convert(base), convert(to)])
             case ast.BinOp(left, ast.Pow(), right):
                 return call("pow", [convert(left), convert(right)])
             case ast.BoolOp(kind, values):

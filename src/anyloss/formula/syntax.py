@@ -54,8 +54,7 @@ def parse(text: str) -> ast.expr:
     except SyntaxError as error:
         if "too many nested" in error.msg:
             raise _too_deep() from None
-        unmatched = text.count("(") != text.count(")")
-        cause = "its brackets do not match" if unmatched else "something is missing or out of place"
+        cause = _cause(source, names)
         raise InputError(f"Cannot read the formula {excerpt(text)}: {cause}.") from None
     _check(tree, text, names)
     return tree
@@ -95,7 +94,7 @@ def _as_python(text: str) -> tuple[str, dict[str, str]]:
         if kind == "other":
             raise InputError(
                 f"The formula {excerpt(text)} cannot contain {word!r}. "
-                "A column with an odd name goes in backticks."
+                "An odd name goes in backticks."
             )
         if kind == "number":
             if not math.isfinite(float(word)):
@@ -118,6 +117,21 @@ def _as_python(text: str) -> tuple[str, dict[str, str]]:
             after = "value" if word == ")" else "operator"
         words.append(word)
     return " ".join(words), {placeholder: name for name, placeholder in placeholders.items()}
+
+
+def _cause(source: str, names: dict[str, str]) -> str:
+    """The likeliest reason why the source from `_as_python` is not an expression."""
+    if source.count("(") != source.count(")"):
+        return "its brackets do not match"
+    if pair := re.search(r"(_\d+) (_\d+)", source):
+        first, second = (names[name] for name in pair.groups())
+        return (
+            f"{excerpt(first)} and {excerpt(second)} stand side by side. Write a product with *, a "
+            "call with brackets, and a name that has a space in backticks"
+        )
+    if " = " in source:
+        return "it has an equals sign. Give only the right-hand side, or compare with =="
+    return "something is missing or out of place"
 
 
 def _check(tree: ast.expr, text: str, names: dict[str, str]) -> None:

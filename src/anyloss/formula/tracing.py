@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from anyloss.formula import operations as op
 from anyloss.formula.functions import ALIASES
@@ -59,8 +60,14 @@ class _Call:
         return self.answers[condition]
 
 
-class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+class Traced(NDArrayOperatorsMixin):
     """Stands in for a number, or for one row's value of an array."""
+
+    # As for a number, `a += b` makes a new value.
+    __iadd__, __isub__ = NDArrayOperatorsMixin.__add__, NDArrayOperatorsMixin.__sub__
+    __imul__, __itruediv__ = NDArrayOperatorsMixin.__mul__, NDArrayOperatorsMixin.__truediv__
+    __iand__, __ior__ = NDArrayOperatorsMixin.__and__, NDArrayOperatorsMixin.__or__
+    __ipow__ = NDArrayOperatorsMixin.__pow__
 
     def __init__(self, expression: Expr, during: _Call, nodes: int = 1) -> None:
         self.expression = expression
@@ -83,9 +90,13 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__":
             raise Untraceable(f"it uses {ufunc.__name__}.{method}")
+        # Ignoring `where`, or an `out` that others hold too, would trace some other function.
+        arrays = [item for item in options.get("out", ()) if isinstance(item, np.ndarray)]
+        if len(options) > len(arrays):
+            raise Untraceable(f"it passes named arguments to {ufunc.__name__}")
         if any(np.ndim(item) for item in inputs if not isinstance(item, Traced)):
             each = np.frompyfunc(lambda *items: self._apply(ufunc.__name__, *items), ufunc.nin, 1)
-            return each(*(np.asarray(item, dtype=object) for item in inputs))
+            return each(*(np.asarray(item, dtype=object) for item in inputs), **options)
         return self._apply(ufunc.__name__, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -94,13 +105,13 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         if function in (np.mean, np.sum, np.average) and len(args) == 1:
             return self.mean()
         if function is np.clip:
-            return self._clip(*args)
+            return Traced(_expression(args[0]), self.during, self.nodes).clip(*args[1:])
         return self._apply(function.__name__, *args)
 
-    def _clip(self, value: Any, low: Any, high: Any) -> Any:
+    def clip(self, low: Any, high: Any = None) -> "Traced":
         if low is None or high is None:
-            return np.minimum(value, high) if low is None else np.maximum(value, low)
-        return self._apply("clip", value, low, high)
+            return self._apply("min", self, high) if low is None else self._apply("max", self, low)
+        return self._apply("clip", self, low, high)
 
     def mean(self) -> "Traced":
         return Traced(Total(self.expression), self.during, self.nodes)

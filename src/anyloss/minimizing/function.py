@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,8 @@ import numpy as np
 import sympy as sp
 
 from anyloss.errors import InputError
-from anyloss.formula.calculus import derivative, has_pieces
-from anyloss.formula.operations import Expr, symbol
+from anyloss.formula.calculus import derivative
+from anyloss.formula.operations import Expr, Joined, symbol
 from anyloss.formula.printing import as_function, as_source, as_text
 from anyloss.formula.reading import read
 from anyloss.formula.tracing import Untraceable, trace
@@ -140,7 +141,7 @@ def _from_expression(expression: Expr, names: tuple[str, ...], text: str) -> Fun
         code = as_function(as_source(variables, results))
         return lambda x: np.array(code(*x), dtype=float)
 
-    values, smooth = compiled([expression]), not has_pieces(expression)
+    values, smooth = compiled([expression]), not expression.has(Joined)
     gradient = hessian = None
     slopes = []
     if _work([expression]) <= MAX_SYMBOLIC_WORK:
@@ -176,9 +177,12 @@ def _from_callable(
     keys: tuple[str, ...],
     scalar: bool,
 ) -> Function:
+    if grad is not None and not callable(grad):
+        raise InputError("grad must be a function that takes the same arguments as f.")
     size, required = len(start), _required(f)
     if len(required) > 1 and len(required) != size:
         raise InputError(f"The function takes {len(required)} values, but the start has {size}.")
+    # `spread` is whether f takes each variable as an argument of its own, rather than one array.
     by_name = bool(keys) and set(keys) == set(required)
     spread = by_name or len(required) > 1 or (scalar and not keys and _takes_number(f, start[0]))
     if keys and spread and not by_name:
@@ -209,15 +213,11 @@ def _from_callable(
     first = values(start)[0]
     if grad is None and size <= MAX_TRACED:
         variables = [symbol(name) for name in names]
-        try:
+        with suppress(Untraceable):
             traced = trace(lambda *v: call(f, *v), *variables) if spread else trace(f, variables)
             function = _from_expression(traced, names, as_text(traced))
             if math.isclose(function.value(start), first, rel_tol=1e-9):
                 return function
-        except Untraceable:
-            pass
-    if grad is not None and not callable(grad):
-        raise InputError("grad must be a function that takes the same arguments as f.")
     gradient = None if grad is None else numeric(grad, size, "grad")
     return Function(names, None, lambda x: float(values(x)[0]), gradient)
 
