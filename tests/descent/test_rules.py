@@ -88,6 +88,7 @@ def test_each_rule_takes_the_steps_that_pytorch_takes(optimizer):
         ("momentum(gamma=0.5)", "beta=0.9"),
         ("momentum(x)", "numbers"),
         ("adam(eps=0)", "above 0"),
+        ("", "must be one of"),
         (None, "must be one of"),
     ],
 )

@@ -172,3 +172,9 @@ def test_a_table_too_wide_to_solve_exactly_still_descends():
     y = X @ np.random.default_rng(0).normal(size=6000)
     history = Regressor("absolute", optimizer="gd", max_iter=100).fit(X, y).history_
     assert history.objective[-1] < history.objective[0] / 10
+
+
+def test_a_rule_does_not_claim_the_smallest_coefficients_for_aliased_columns():
+    with pytest.warns(Notice, match="aliased.*a named rule may end at other values"):
+        model = Regressor(optimizer="gd", start=[5, 0, 0]).fit(np.c_[X5, X5], FIVE)
+    assert model.coef_ == pytest.approx([2.8, -2.2], abs=1e-4)

@@ -148,7 +148,7 @@ RULES: dict[str, Callable[..., Rule]] = {
 
 def rule_named(text: object) -> Rule:
     """The rule that text such as "adam" or "momentum(0.8)" stands for. "auto" stands for gd."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or not text.strip():
         raise InputError(f"optimizer must be one of auto, {', '.join(RULES)}, not {text!r}.")
     return _read("gd" if is_auto(text) else text)
 

@@ -2,8 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count, repeat
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,20 @@ from anyloss.descent.rules import Rule
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the objective and its gradient
 Gap = Callable[[np.ndarray, float, np.ndarray], float]  # of x, its objective and its gradient
+Step = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the next x, from x and its gradient
 Shrink = Callable[[np.ndarray, Any], np.ndarray]  # the proximal step of x, at these rates
 
 ENDLESS = 1e100
+NO_MINIMUM = "There is no minimum that way: the objective falls without end."
+ROUNDING = 4 * np.finfo(float).eps
 _RISES = 10
-_ROUNDING = 4 * np.finfo(float).eps
 
 
 class Stepper:
     """A rule and its running sums. Gradients are measured in `unit`s."""
 
-    def __init__(self, rule: Rule, shrink: Shrink | None = None, unit: float = 1.0) -> None:
-        self.rule, self.shrink, self.unit = rule, shrink, unit
+    def __init__(self, rule: Rule, shrink: Shrink | None = None) -> None:
+        self.rule, self.shrink, self.unit = rule, shrink, 1.0
         self.m: Any = 0.0
         self.v: Any = 0.0
         self.t = 0
@@ -40,6 +41,9 @@ class Stepper:
         x = x - rate * direction
         return x if self.shrink is None else self.shrink(x, rate * gain / self.unit)
 
+    def on(self, schedule: Schedule) -> Step:
+        return lambda x, g: self.step(x, g, schedule.constant or schedule.rates(self.t, 1)[0])
+
     def halt(self) -> None:
         """Start a rule that has momentum afresh."""
         if np.any(self.m):
@@ -51,21 +55,12 @@ class Stepper:
         return self.rule.update(g, float(np.linalg.norm(g)), 0.0, self.v, t)[1] / self.unit
 
 
-def scheduled(
-    evaluate: Evaluate, gap: Gap, x: np.ndarray, stepper: Stepper, schedule: Schedule
-) -> Iterator[Iterate]:
+def as_taught(evaluate: Evaluate, gap: Gap, x: np.ndarray, step: Step) -> Iterator[Iterate]:
     """The rule exactly as it is taught: nothing is searched for, and no step is taken back."""
-    rates: Iterable[float] = (
-        repeat(schedule.constant)
-        if schedule.constant
-        else (schedule.rates(t, 1)[0] for t in count())
-    )
-    objective, gradient = evaluate(x)
-    yield Iterate(x, objective, gap(x, objective, gradient))
-    for rate in rates:
-        x = stepper.step(x, gradient, rate)
+    while True:
         objective, gradient = evaluate(x)
         yield Iterate(x, objective, gap(x, objective, gradient))
+        x = step(x, gradient)
 
 
 def tuned(
@@ -83,7 +78,7 @@ def tuned(
     best, ceiling, patience, streak = objective, objective, 4.0, 0
     while True:
         values, points = [objective], [x]
-        noise = _ROUNDING * abs(objective)
+        noise = ROUNDING * abs(objective)
         while len(values) <= patience:
             sums = stepper.v, stepper.t
             ahead = stepper.step(x, gradient, rate)
@@ -164,6 +159,3 @@ class Guard:
             else:
                 rises = 0
             last = objective
-
-
-NO_MINIMUM = "There is no minimum that way: the objective falls without end."

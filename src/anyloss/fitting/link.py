@@ -23,8 +23,9 @@ class Link(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss) -> "Link | None":
-        """None if the loss is least where the prediction is the target, as most are."""
-        if not loss.cost.uses_y:
+        """None if the loss is least where the prediction is the target, as most are, or if it is
+        linked already."""
+        if not loss.cost.uses_y or TARGET in loss.columns:
             return None
         look = rows.sample(_LOOK)
         with np.errstate(all="ignore"):

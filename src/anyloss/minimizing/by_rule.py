@@ -9,7 +9,7 @@ from anyloss.descent import Iterate, Outcome, Run, Stop, descend
 from anyloss.descent.diagnosis import Basin, bounces, diagnose, extreme_curvatures, stable_limit
 from anyloss.descent.rates import Schedule
 from anyloss.descent.rules import Rule
-from anyloss.descent.textbook import Guard, Stepper, scheduled, tuned
+from anyloss.descent.textbook import Guard, Stepper, as_taught, tuned
 from anyloss.minimizing.automatic import RADII, Secant, automatic, conclude
 from anyloss.minimizing.stationary import NEGLIGIBLE, Curvature, Judge
 
@@ -29,7 +29,7 @@ class ByRule:
         judge, stepper = self.judge, Stepper(self.rule)
         evaluate = judge.function.evaluate
         if self.schedule:
-            steps = scheduled(evaluate, self._gap, x, stepper, self.schedule)
+            steps = as_taught(evaluate, self._gap, x, stepper.on(self.schedule))
         else:
             steps = tuned(evaluate, self._gap, x, stepper, float(np.linalg.norm(judge.scale(x))))
         for iterate in self._guard.over(steps):
@@ -113,9 +113,8 @@ class ByRule:
         curvatures = self._curvatures(found.x)
         enough = max(self.judge.tol * abs(found.objective), 1e-300)
         if curvatures:
-            enough = max(
-                enough, curvatures[0] * (NEGLIGIBLE * self.judge.scale(found.x).min()) ** 2
-            )
+            negligible = NEGLIGIBLE * self.judge.scale(found.x).min()
+            enough = max(enough, curvatures[0] * negligible**2)
         return Basin(found.x, found.objective, enough, curvatures)
 
     def _curvatures(self, x: np.ndarray) -> tuple[float, float] | None:

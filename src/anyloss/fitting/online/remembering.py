@@ -10,17 +10,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anyloss.descent import Iterate, descend
+from anyloss.descent import Iterate, Outcome, descend
 from anyloss.descent.line_search import Trial, search
 from anyloss.errors import InputError
 from anyloss.fitting.curvature import Dense, with_diagonal
 from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.kinks.rounding import Rounded, Smooth
 from anyloss.fitting.objective import Curve, Objective, Point
+from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.smooth import corners
 from anyloss.fitting.spread import offset_of
-from anyloss.fitting.textbook.scaling import Scaling, robust_scale, with_threshold
+from anyloss.fitting.textbook.residuals import robust_scale, with_threshold
+from anyloss.fitting.textbook.scaling import Scaling
 from anyloss.rows import Block
 from anyloss.rows.arrays import of_block
 from anyloss.rows.block import joined
@@ -71,8 +73,7 @@ class Remembered:
         block = self._with_waiting(rows.sample(rows.n))
         problem = replace(problem, rows=of_block(block, rows.names, rows.threads))
         if self.past is None:
-            # Columns that the first few rows cannot tell apart are no news.
-            result = replace(solve(problem, settings.tol, settings.max_iter), notices=[])
+            result = _first_fit(problem, settings, len(block) < rows_kept(rows.p))
         else:
             assert self.model is not None
             blend = Blend(problem, block, self.past, self.model)
@@ -91,6 +92,17 @@ class Remembered:
         return replace(joined(blocks), numbers=range(sum(map(len, blocks))))
 
 
+def _first_fit(problem: Problem, settings: Settings, few: bool) -> Fit:
+    """That a `few` rows cannot tell columns apart, or have no minimum as counts of zero have not,
+    is no news. The rows to come may mend both."""
+    result = solve(problem, settings.tol, settings.max_iter)
+    if few and result.outcome is Outcome.NO_MINIMUM and not problem.loss.falls_forever():
+        start = Iterate(result.history.coefficients[0], result.history.objective[0], math.nan)
+        run = replace(descend([start], tol=0, max_iter=0), message="These rows have no minimum.")
+        return problem.result(run, result.loss, [])
+    return replace(result, notices=[])
+
+
 class Blend:
     """The objective of the past and the rows in hand together, near `model`."""
 
@@ -103,7 +115,9 @@ class Blend:
         self._weight = past.weight + rows.weight
         self._share = rows.weight / self._weight
 
-        self._own_scale = robust_scale(block.with_model(intercept, offset), self._theta)
+        self._own_scale = robust_scale(
+            problem.loss, block.with_model(intercept, offset), self._theta
+        )
         scale = past.scale or self._own_scale
         self.loss = loss = with_threshold(problem.loss, scale)
         # A kink is rounded by less than the model's own error, and less as the rows add up.
@@ -115,9 +129,7 @@ class Blend:
                 return Rounded(Smooth.of(loss, block), rounding)
             return loss.on(block.y, block.data)
 
-        self._objective = Objective(
-            scaling.applied(rows), curves, replace(problem.penalty, l1=np.zeros(m), l2=np.zeros(m))
-        )
+        self._objective = Objective(scaling.applied(rows), curves, Penalty.ridge(np.zeros(m)))
         self._own_hessian = self._secant_hessian(self._theta)
         self._hessian, self._gradient = self._own_hessian, self._balance(past.centre)
         if past.hessian is not None and past.gradient is not None:
@@ -161,9 +173,8 @@ class Blend:
             return Trial(length, there.value, float(np.dot(there.gradient, step)) + rise, there)
 
         start = Trial(0.0, point.value, slope, point)
-        return search(
-            at, start, 1e-12 * abs(point.value), 1.0 if penalty.has_corners else 100.0
-        ).point
+        longest = 1.0 if penalty.has_corners else 100.0
+        return search(at, start, 1e-12 * abs(point.value), longest).point
 
     def _at(self, theta: np.ndarray) -> Point:
         penalty, (value, gradient) = self._penalty, self._loss_at(theta)

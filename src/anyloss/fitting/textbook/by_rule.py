@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -12,16 +11,23 @@ from anyloss.descent import Iterate, Outcome, Run, Watch, descend
 from anyloss.descent.diagnosis import Basin, diagnose
 from anyloss.descent.rates import schedule
 from anyloss.descent.rules import rule_named
-from anyloss.descent.textbook import Gap, Guard, Stepper, scheduled, tuned
+from anyloss.descent.textbook import Guard, as_taught, tuned
 from anyloss.errors import InputError
 from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.geometry.survey import MAX_FACTORED
+from anyloss.fitting.link import Link
 from anyloss.fitting.objective import Objective, curves_of
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.spread import Spread, offset_of
 from anyloss.fitting.textbook import stochastic
 from anyloss.fitting.textbook.optimum import MAX_EXPANDED, Estimate, Optimum
-from anyloss.fitting.textbook.scaling import Scaling, robust_scale, with_threshold
+from anyloss.fitting.textbook.residuals import (
+    misses,
+    robust_scale,
+    secant_curvature,
+    with_threshold,
+)
+from anyloss.fitting.textbook.scaling import Scaling
 from anyloss.losses import resolve
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled
@@ -36,10 +42,14 @@ _NOISY = (
     "Not converged after {:,} epoch{} (gap {:.2g}). Small batches are noisy, and close the last of "
     "a gap slowly: raise max_iter, loosen tol, or leave out batch_size."
 )
+_OTHER_COEFFICIENTS = " That is by the default optimizer; a named rule may end at other values."
 
 
 def fit_by_rule(problem: Problem, settings: Settings, watch: Watch | None = None) -> Fit:
     rule_named(settings.optimizer)  # a mistyped name should not wait for the solves below
+    if link := Link.of(problem.rows, problem.loss):
+        linked = replace(problem, rows=link.applied(problem.rows), loss=link.loss)
+        return replace(fit_by_rule(linked, settings, watch), loss=problem.loss)
     # An estimate can say how far there is to go, but only the optimum can say that it is reached.
     if (brief := _guided_by_sample(problem, settings)) and not (fit := brief.fit(watch)).converged:
         return fit
@@ -85,7 +95,6 @@ class Descent:
         self.problem, self.settings, self.found = problem, settings, found
         self.loss = found.loss if found else problem.loss
         self.rule, self.schedule = rule_named(settings.optimizer), schedule(settings.learning_rate)
-        self.batch_size = size if size and size < rows.n else None
         guide = replace(problem, rows=sample or rows)
         look = guide.rows.sample(stochastic.LOOK)
         self.scaling = scaling = (
@@ -96,11 +105,12 @@ class Descent:
         self.objective = Objective(scaling.applied(rows), curves_of(self.loss), problem.penalty)
         kind = Estimate if sample else Optimum
         self.optimum = kind(guide, found, scaling, self.look, settings.tol) if found else None
-        self.stepper = Stepper(self.rule, self.penalty.prox if self.penalty.has_corners else None)
+        self.stepper = stochastic.stepper_for(self.rule, self.penalty)
+        self.epochs = self._epochs(size) if size and size < rows.n else None
 
     def fit(self, watch: Watch | None) -> Fit:
         guard, z = Guard(), self._start()
-        steps = self._steps(z) if self.batch_size is None else self._epochs(z)
+        steps = self._by_epoch(z, self.epochs) if self.epochs else self._by_step(z)
         if not math.isfinite((first := next(steps)).objective):
             self.problem.rows.check_finite()
             raise InputError(
@@ -109,12 +119,7 @@ class Descent:
         guarded = guard.over(chain([first], steps))
         run = descend(guarded, tol=self.settings.tol, max_iter=self._max_iter, watch=watch)
         if self.schedule is None:
-            run = self._in_user_units(run)
-            if run.outcome is Outcome.STALLED:
-                run = replace(run, message=_STALLED.format(run.n_iter, run.gap))
-            elif run.outcome is Outcome.OUT_OF_ITERATIONS and self.batch_size and run.gap >= 0:
-                plural = "s" * (run.n_iter != 1)
-                run = replace(run, message=_NOISY.format(run.n_iter, plural, run.gap))
+            run = _explained(self._in_user_units(run), in_batches=self.epochs is not None)
         elif run.outcome is not Outcome.CONVERGED:
             # From a start near the minimum, noise alone goes uphill. That is not divergence.
             at_zero = self.objective.at(0 * z).value if z.any() else first.objective
@@ -126,14 +131,14 @@ class Descent:
     def _max_iter(self) -> int:
         """By default, about as many as take ten seconds, within limits."""
         cells = self.problem.rows.size + 8 * self.problem.rows.n
-        work, least, most = (10**8, 20, 1000) if self.batch_size else (10**10, 200, 10_000)
+        work, least, most = (10**8, 20, 1000) if self.epochs else (10**10, 200, 10_000)
         return self.settings.max_iter or min(max(work // cells, least), most)
 
     def _standard(self, rows: Rows, look: Block) -> Scaling:
         intercept, ridge = self.problem.intercept, self.problem.penalty.l2
         if ridge.any():
             r = look.y - intercept * np.median(look.y)
-            level = stochastic.secant_curvature(self.loss, look, r)
+            level = secant_curvature(self.loss, look, r)
             ridge = 2 * ridge / (level if 0 < level < math.inf else 1.0)
         spread = Spread.of(rows, offset_of(look) if intercept else None)
         return Scaling.standard(spread, intercept, ridge)
@@ -142,12 +147,8 @@ class Descent:
         """The textbook starts at zero. Left to choose, start at the middle of y; or at Huber's fit
         for a loss that is not convex, since far from its minimum it may have no slope."""
         problem, scaling = self.problem, self.scaling
-        z, free = np.zeros(len(scaling.factor)), self.schedule is None and problem.start is None
-        if problem.start is not None:
-            z = scaling.from_user(problem.start)
-        elif free and problem.intercept:
-            z[-1] = np.median(self.look.y)
-        z = self.penalty.feasible(z)
+        free = self.schedule is None and problem.start is None
+        z = self.penalty.feasible(scaling.start(problem.start, np.median(self.look.y) * free))
         if free and self.optimum and not (self.optimum.is_convex and self._is_defined(z)):
             robust = scaling.from_user(solve(replace(problem, loss=resolve("huber")), 1e-6).model)
             return robust if self._is_defined(robust) else z
@@ -157,40 +158,40 @@ class Descent:
         r = self.look.residual(self.scaling.theta(z))
         return bool(np.isfinite(self.loss.on(self.look.y, self.look.data).value_and_slope(r)).all())
 
-    def _steps(self, z: np.ndarray) -> Iterator[Iterate]:
+    def _by_step(self, z: np.ndarray) -> Iterator[Iterate]:
         evaluate = (self.optimum and self.optimum.expansion()) or self._evaluate
         if self.schedule:
-            return scheduled(evaluate, self._gap, z, self.stepper, self.schedule)
-        reach = float(abs(self.look.residual(self.scaling.theta(z))).mean())
+            return as_taught(evaluate, self._gap, z, self.stepper.on(self.schedule))
+        r = self.look.residual(self.scaling.theta(z))
+        reach = float(abs(misses(self.loss, self.look, r)).mean())
         return tuned(evaluate, self._gap, z, self.stepper, reach or 1.0)
 
-    def _epochs(self, z: np.ndarray) -> Iterator[Iterate]:
-        epochs = self._batches
+    def _by_epoch(self, z: np.ndarray, epochs: stochastic.Epochs) -> Iterator[Iterate]:
         epochs.expected = epochs.steps * (self.settings.max_iter or min(self._max_iter, 100))
-        if self.schedule:
-            return stochastic.at_rates(self._evaluate, self._gap, z, epochs, self.schedule.rates)
+        if given := self.schedule:
+            return as_taught(self._evaluate, self._gap, z, lambda z, _: epochs.run_on(given, z))
         return stochastic.self_tuned(self._evaluate, self._gap, z, epochs, self.look)
 
-    @cached_property
-    def _batches(self) -> stochastic.Epochs:
-        assert self.batch_size
-        rows, random = self.objective.rows, np.random.default_rng(self.settings.seed)
+    def _epochs(self, size: int) -> stochastic.Epochs:
+        rows = self.objective.rows
         return stochastic.Epochs(
-            *(rows, self.loss, self.scaling, self.penalty, self.stepper, self.batch_size, random),
+            rows,
+            self.loss,
+            self.scaling,
+            self.penalty,
+            self.stepper,
+            size,
+            random=np.random.default_rng(self.settings.seed),
             weight=rows.weight / rows.n,
             even=self.schedule is None,
         )
 
-    @property
-    def _gap(self) -> Gap:
-        optimum, final = self.optimum, self.loss
-        if optimum is None:
-            return lambda z, value, gradient: math.nan
-        if not self.problem.loss.tuning:
-            return optimum.gap
-        return lambda z, f, g: (
-            optimum.gap(z, f, g) if self.loss is final else optimum.share(f - optimum.value, f)
-        )
+    def _gap(self, z: np.ndarray, value: float, gradient: np.ndarray) -> float:
+        if not (self.found and self.optimum):
+            return math.nan
+        if self.loss is not self.found.loss:  # the threshold has yet to narrow
+            return self.optimum.share(value - self.optimum.value, value)
+        return self.optimum.gap(z, value, gradient)
 
     def _evaluate(self, z: np.ndarray) -> tuple[float, np.ndarray]:
         theta, objective = self.scaling.theta(z), self.objective
@@ -205,20 +206,20 @@ class Descent:
         final from the start, the slopes there would be too small for the user's rate, or zero."""
         assert self.found
         final = self.found.loss
-        implied = with_threshold(self.problem.loss, robust_scale(self.look, theta))
+        implied = with_threshold(self.problem.loss, robust_scale(final, self.look, theta))
         assert implied.setting
         assert final.setting
         self.loss = implied if 2 * final.setting < implied.setting < math.inf else final
-        if self.batch_size:
-            self._batches.loss = self.loss
+        if self.epochs:
+            self.epochs.loss = self.loss
 
     def _basin(self, run: Run) -> Basin | None:
         basin = self.optimum.basin() if self.optimum else None
-        if not (self.batch_size and basin and basin.curvatures):
+        if not (self.epochs and basin and basin.curvatures):
             return basin
         if run.outcome is not Outcome.DIVERGED and run.objective < run.history.objective[0]:
             return replace(basin, curvatures=None)  # it is noise that keeps batches from settling
-        met = self._batches.noise(self.look, run.history.coefficients[0]).curvature
+        met = self.epochs.noise(self.look, run.history.coefficients[0]).curvature
         return replace(basin, curvatures=(basin.curvatures[0], max(basin.curvatures[1], met)))
 
     def _in_user_units(self, run: Run) -> Run:
@@ -232,15 +233,23 @@ class Descent:
         return replace(run, x=models[-1], history=replace(history, coefficients=models, step=step))
 
     def _notices(self, run: Run) -> list[str]:
-        notices, optimum = list(self.found.notices if self.found else []), self.optimum
+        aliasing = self.found.notices if self.found else []
+        notices, optimum = [notice + _OTHER_COEFFICIENTS for notice in aliasing], self.optimum
         if not optimum or optimum.is_convex or run.outcome is not Outcome.CONVERGED:
             return notices
-        if (
-            run.objective
-            > optimum.best + (1e-6 + 2 * run.gap) * abs(run.objective) + optimum.rounding
-        ):
+        unclear = (1e-6 + 2 * run.gap) * abs(run.objective) + optimum.rounding
+        if run.objective > optimum.best + unclear:
             notices.append(
                 f"This is a local minimum, at {run.objective:.6g}. From its own start, the "
                 f"default optimizer reaches {optimum.best:.6g}."
             )
         return notices
+
+
+def _explained(run: Run, in_batches: bool) -> Run:
+    """A run at the automatic rate, with the reason why it fell short."""
+    if run.outcome is Outcome.STALLED:
+        return replace(run, message=_STALLED.format(run.n_iter, run.gap))
+    if run.outcome is Outcome.OUT_OF_ITERATIONS and in_batches and run.gap >= 0:
+        return replace(run, message=_NOISY.format(run.n_iter, "s" * (run.n_iter != 1), run.gap))
+    return run

@@ -59,10 +59,8 @@ class Optimum:
     @cached_property
     def hessian(self) -> Dense:
         """In z, with the l2 penalty's."""
-        of_theta, convert = (
-            self._objective.hessian(self._point.theta, True)[0],
-            self._scaling.gradient,
-        )
+        of_theta = self._objective.hessian(self._point.theta, signed=True)[0]
+        convert = self._scaling.gradient
         return Dense(convert(convert(of_theta).T) + np.diag(2 * self._penalty.l2))
 
     @property

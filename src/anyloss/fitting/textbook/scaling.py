@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anyloss.fitting.medians import quantile
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
 from anyloss.fitting.spread import Spread
-from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
 
 
@@ -68,6 +65,14 @@ class Scaling:
             z[-1] += np.dot(self.mean, model)
         return z
 
+    def start(self, model: np.ndarray | None, level: float) -> np.ndarray:
+        """The `model` as z or, without one, the model that predicts `level` for every row."""
+        if model is not None:
+            return self.from_user(model)
+        z = np.zeros(len(self.factor))
+        z[-1] = level * self.intercept
+        return z
+
     def penalty(self, given: Penalty) -> Penalty:
         factor = self.factor
         return Penalty(
@@ -81,14 +86,3 @@ class Scaling:
         squares = X.power(2) if block.is_sparse else X * X
         lengths = squares @ weights - 2 * (X @ (mean * weights)) + np.dot(mean**2, weights)
         return np.maximum(lengths, 0) + self.intercept
-
-
-def robust_scale(look: Block, theta: np.ndarray) -> float:
-    """Of the residuals. It is never below their rounding, so never zero."""
-    median = quantile(abs(look.residual(theta)), look.census()[1] / 2, look.weights)
-    return max(median / NORMAL_MEDIAN, 1e-14 * float(abs(look.y).mean()), 1e-100)
-
-
-def with_threshold(loss: Loss, scale: float) -> Loss:
-    """The loss with any automatic threshold set for residuals of this robust scale."""
-    return loss.with_setting(loss.tuning * scale) if loss.tuning else loss

@@ -8,9 +8,12 @@ from functools import lru_cache, partial
 import numpy as np
 
 from anyloss.descent import Iterate
+from anyloss.descent.rates import Schedule
+from anyloss.descent.rules import Rule
 from anyloss.descent.textbook import Evaluate, Gap, Stepper
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.textbook import kernel
+from anyloss.fitting.textbook.residuals import secant_curvature, slopes
 from anyloss.fitting.textbook.scaling import Scaling
 from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
@@ -24,6 +27,19 @@ _LARGEST_COMPILED = 256  # rows in a batch; past this NumPy is as quick
 _STRETCH = 2**19  # cells
 _HAND = 2**20  # cells that are shuffled together in memory
 _LARGEST_HAND = 2**25
+
+
+def stepper_for(rule: Rule, penalty: Penalty) -> Stepper:
+    return Stepper(rule, penalty.prox if penalty.has_corners else None)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The mean squared length of a batch's gradient, and the curvature that one step meets."""
+
+    square: float
+    curvature: float
+    level: float  # the loss's own curvature
 
 
 @dataclass
@@ -59,11 +75,16 @@ class Epochs:
             self.random.shuffle(order)
             whole = len(order) - len(order) % self.size
             z = self._through(hand, order[:whole], z, rates)
-            spare += [hand.take(order[whole:])] * (whole < len(order))
+            if whole < len(order):
+                spare.append(hand.take(order[whole:]))
         if spare:
             rest = joined(spare)
             z = self._through(rest, np.arange(len(rest)), z, rates)
         return z
+
+    def run_on(self, schedule: Schedule, z: np.ndarray) -> np.ndarray:
+        """One epoch at the user's rates, which count every step since the start."""
+        return self.run(z, lambda _, count: schedule.rates(self.stepper.t, count))
 
     def _through(self, block: Block, order: np.ndarray, z: np.ndarray, at: Rates) -> np.ndarray:
         # Short stretches keep Ctrl-C prompt, and any copy of their rows small.
@@ -86,7 +107,8 @@ class Epochs:
         scaling = self.scaling
         for step, rate in enumerate(rates):
             batch = shuffled.take(slice(step * self.size, (step + 1) * self.size))
-            pull = batch.transposed(batch.weighted(slopes(self.loss, batch, scaling.theta(z))))
+            slope = slopes(self.loss, batch, batch.residual(scaling.theta(z)))
+            pull = batch.transposed(batch.weighted(slope))
             gradient = scaling.gradient(pull / (-len(batch) * self.weight))
             z = self.stepper.step(z, gradient + 2 * self.penalty.l2 * z, rate)
         return z
@@ -113,62 +135,34 @@ class Epochs:
         state = np.zeros((3, X.shape[1] + 1))
         state[0, : len(z)], state[1, : len(z)], state[2, : len(z)] = z, stepper.m, stepper.v
         kernel.compiled(self._kind)(
-            *(X, block.y, weights, values, order, self.size, rates, np.array(fixed), state),
-            *(stepper.t, stepper.unit, self.weight, scaling.intercept),
-        )
+            X, block.y, weights, values, order, self.size, rates,
+            np.array(fixed), state, stepper.t, stepper.unit, self.weight, scaling.intercept,
+        )  # fmt: skip
         z, stepper.m, stepper.v = state[:, : len(z)]
         stepper.t += len(rates)
         return z
 
-    def noise(self, look: Block, z: np.ndarray) -> "Noise":
+    def noise(self, look: Block, z: np.ndarray) -> Noise:
         """What the rows of `look` show of the batches' gradients at z."""
-        theta, scaling = self.scaling.theta(z), self.scaling
-        slope, lengths = slopes(self.loss, look, theta), scaling.squared_lengths(look)
+        scaling, r = self.scaling, look.residual(self.scaling.theta(z))
+        slope, lengths = slopes(self.loss, look, r), scaling.squared_lengths(look)
         shares = look.weighted(np.full(len(look), 1 / self.weight))
         mean = scaling.gradient(look.transposed(shares * slope)) / len(look)
         scatter = float(np.mean((shares * slope) ** 2 * lengths))
         square = float(mean @ mean) * (1 - 1 / self.size) + scatter / self.size
-        level = secant_curvature(self.loss, look, look.residual(theta))
+        level = secant_curvature(self.loss, look, r)
+        # One row meets its own length squared; a large batch, the columns' spread along its way.
         heaviest = float(np.sum((shares * lengths) ** 2) / (np.sum(shares * lengths) or 1.0))
         along = look.times(scaling.theta(mean)) ** 2
         widest = float(np.mean(shares * along) / (mean @ mean or 1.0))
         curvature = level * (max(widest, 1.0) * (1 - 1 / self.size) + heaviest / self.size)
         return Noise(square, curvature + 2 * float(self.penalty.l2.max()), level)
 
-    def rate_for(self, plain_rate: float, noise: "Noise") -> float:
+    def rate_for(self, plain_rate: float, noise: Noise) -> float:
         """The rule's rate that moves as far, for a steady gradient, as gd at `plain_rate` does."""
         width = len(self.scaling.factor)
         typical = np.full(width, math.sqrt(noise.square / width))
-        return plain_rate / float(np.median(self.stepper.steady_gain(typical)))
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The mean squared length of a batch's gradient, and the curvature that one step meets."""
-
-    square: float
-    curvature: float
-    level: float  # the loss's own curvature
-
-
-def slopes(loss: Loss, block: Block, theta: np.ndarray) -> np.ndarray:
-    return loss.on(block.y, block.data).value_and_slope(block.residual(theta))[1]
-
-
-def secant_curvature(loss: Loss, look: Block, r: np.ndarray) -> float:
-    """Of the parabola whose slopes at these residuals are like the loss's: 2 for squared loss."""
-    slope = loss.on(look.y, look.data).value_and_slope(r)[1]
-    return look.total(abs(slope * r)) / (look.total(r * r) or math.inf)
-
-
-def at_rates(
-    evaluate: Evaluate, gap: Gap, z: np.ndarray, epochs: Epochs, at: Rates
-) -> Iterator[Iterate]:
-    """Epochs at the user's rates, which count every step since the start."""
-    while True:
-        objective, gradient = evaluate(z)
-        yield Iterate(z, objective, gap(z, objective, gradient))
-        z = epochs.run(z, lambda _, count: at(epochs.stepper.t, count))
+        return float(plain_rate / np.median(self.stepper.steady_gain(typical)))
 
 
 def self_tuned(
@@ -188,7 +182,9 @@ def self_tuned(
         if not (noise.square > 0 and noise.curvature > 0):
             return
         excess = abs(last.objective) * (last.gap if last.gap < math.inf else 0.01)
-        polyak, stable = 4 * excess / noise.square, 0.5 / noise.curvature
+        stable = 0.5 / noise.curvature
+        excess = excess or stable * noise.square  # a share of zero says nothing
+        polyak = 4 * excess / noise.square
         trust = min(trust, max(stable / polyak, 1.0))
         plain = min(trust * polyak, min(trust, 1.0) * stable)
         # In an epoch that moves little, equal rates let the rows' noise cancel instead.
