@@ -24,6 +24,7 @@ from anyloss import InputError, minimize
         ("abs(x - y) + (x + y - 1)^2", [3, -7], [0.5, 0.5]),
         ("abs(1 - x) + 10abs(y - x^2)", [-1.2, 1], [1, 1]),
         ("max(abs(x), abs(y - 1), abs(z + 2))", [1, 2, 3], [0, 1, -2]),
+        ("x^3 - 3x^2 + y^2", [0, 1], [2, 0]),  # one side of its saddle falls without end
         ("(x10 - 10)^2 + (x2 - 2)^2", [0, 0], [2, 10]),
         ("(x - 1)^2 + (y - 2)^2", {"y": 0, "x": 0}, [2, 1]),
         (lambda x: x - 2 * math.log(x), 60, [2]),
@@ -63,6 +64,23 @@ def test_what_is_not_a_minimum_is_a_failure_that_says_so(f, start, words):
     result = minimize(f, start)
     assert not result.success
     assert words in result.message
+
+
+@pytest.mark.parametrize("opaque", [False, True])
+@pytest.mark.parametrize(
+    ("f", "start", "least"),
+    [
+        (lambda v: v[0] ** 2 + (v[1] ** 2 - 1) ** 2, [1, 0], 0),
+        (lambda v: v[0] ** 4 + v[1] ** 4 - 4 * v[0] * v[1], [1, -1], -2),
+        (lambda v: v[0] ** 2 + np.cos(v[1]), [1, 0], -1),
+        (lambda v: v[0] ** 3 + v[0] ** 4, [1], -27 / 256),
+    ],
+)
+def test_a_descent_that_comes_to_a_saddle_goes_on_to_the_valley_beside_it(f, start, least, opaque):
+    result = minimize((lambda v: f(v.astype(float))) if opaque else f, start)
+    assert result.success
+    assert result.fun == pytest.approx(least, abs=1e-12)
+    assert abs(result.x).max() < 4
 
 
 @given(st.integers(0, 10**6), st.integers(1, 5), st.integers(-9, 9))
@@ -126,6 +144,8 @@ def test_the_result_can_be_drawn():
         ("x^2 + y^2", 1, {}, r"\(x, y\), but has 1"),
         ("x^2 + y^2", {"x": 1}, {}, 'no value for "y"'),
         ("x^2", {"x": 1, "z": 1}, {}, '"z"'),
+        ("x y", [1, 1], {}, '"x" and "y" stand side by side'),
+        ("f(x) = x^2", 1, {}, "right-hand side"),
         ("3", 1, {}, "any variable"),
         ("log(x)", -1, {}, "undefined"),
         ("x^2", np.nan, {}, "finite"),

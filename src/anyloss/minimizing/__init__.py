@@ -17,7 +17,7 @@ from anyloss.minimizing.by_rule import ByRule
 from anyloss.minimizing.function import Function, differences, prepare
 from anyloss.minimizing.stationary import Judge
 
-__all__ = ["Function", "Minimum", "minimize"]
+__all__ = ["Minimum", "minimize"]
 
 MAX_ITER = 10_000
 
@@ -103,12 +103,19 @@ def minimize(
         if run.outcome is Outcome.SMALL_STEP:
             run = _after_small_step(run, judge, gradient)
         success = run.outcome in (Outcome.CONVERGED, Outcome.SMALL_STEP)
-        message = run.message
         if grad is not None and not success and _disagrees(function, start):
-            message += " Check grad: at the start it does not match the function's own slope."
+            advice = "Check grad: at the start it does not match the function's own slope."
+            run = replace(run, message=f"{run.message} {advice}")
     return Minimum(
-        *(run.x, run.objective, gradient, run.n_iter, success, message, run.outcome),
-        *(run.history, function),
+        x=run.x,
+        fun=run.objective,
+        jac=gradient,
+        nit=run.n_iter,
+        success=success,
+        message=run.message,
+        outcome=run.outcome,
+        history=run.history,
+        function=function,
     )
 
 

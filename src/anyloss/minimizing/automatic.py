@@ -7,9 +7,9 @@ import numpy as np
 from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.descent.line_search import Trial, search
 from anyloss.descent.memory import Memory
-from anyloss.descent.textbook import ENDLESS, NO_MINIMUM
+from anyloss.descent.textbook import ENDLESS, NO_MINIMUM, ROUNDING
 from anyloss.minimizing.function import MAX_FACTORED
-from anyloss.minimizing.stationary import NEGLIGIBLE, ROUNDING, Judge
+from anyloss.minimizing.stationary import NEGLIGIBLE, FallsAway, Judge
 
 Point = tuple[np.ndarray, float, np.ndarray]  # x, the objective and its gradient
 
@@ -44,6 +44,20 @@ class Secant:
 
 
 def automatic(judge: Judge, x: np.ndarray) -> Iterator[Iterate]:
+    """Steps from a start on a line of symmetry keep to that line, and may come to rest at a saddle
+    on it. The descent then goes on from a valley beside the saddle, if there is one."""
+    while True:
+        try:
+            yield from _to_rest(judge, x)
+            return
+        except FallsAway as saddle:
+            moved = not np.array_equal(saddle.x, x)
+            if not moved or (valley := judge.valley_along(saddle.x, saddle.ways)) is None:
+                raise
+            x = valley
+
+
+def _to_rest(judge: Judge, x: np.ndarray) -> Iterator[Iterate]:
     """Each step is found before its starting point is yielded, since having none is a verdict."""
     function = judge.function
     newton = function.smooth and function.exact_hessian is not None
@@ -122,6 +136,5 @@ def _along(judge: Judge, here: Point, step: np.ndarray) -> Point | None:
     if not start.slope < 0:
         return None
     ahead = search(at, start, ROUNDING * abs(objective), longest=1e12).point
-    return (
-        ahead if (abs(ahead[0] - x) > ROUNDING * np.maximum(abs(x), 1e-16 * scale)).any() else None
-    )
+    moved = abs(ahead[0] - x) > ROUNDING * np.maximum(abs(x), 1e-16 * scale)
+    return ahead if moved.any() else None

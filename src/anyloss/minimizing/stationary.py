@@ -5,10 +5,22 @@ import math
 import numpy as np
 
 from anyloss.descent import Outcome, Stop
+from anyloss.descent.textbook import ROUNDING
 from anyloss.minimizing.function import Function
 
-ROUNDING = 4 * np.finfo(float).eps
 NEGLIGIBLE = 1e-12
+
+
+class FallsAway(Stop):
+    """The gradient is zero at `x`, but the function is lower along each of the `ways`."""
+
+    def __init__(self, kind: str, x: np.ndarray, ways: list[np.ndarray]) -> None:
+        super().__init__(
+            Outcome.NOT_A_MINIMUM,
+            f"Stopped at {kind}, not a minimum: the gradient is zero, but the function is lower "
+            "nearby. Start a little to one side.",
+        )
+        self.x, self.ways = x, ways
 
 
 class Curvature:
@@ -93,12 +105,12 @@ class Judge:
         self, x: np.ndarray, objective: float, gradient: np.ndarray, radius: float
     ) -> None:
         """Stop if the function falls away from a point that is stationary to within `radius`."""
-        scale = self.scale(x)
+        function, scale = self.function, self.scale(x)
         axes, left, curved = np.empty((0, len(x))), 0.0, True
-        if self.function.has_hessian:
+        if function.has_hessian:
             curvature = self.curvature(x, gradient)
             axes = curvature.axes.T[np.unique(np.r_[: min(len(x), 4), len(x) - 1])]
-            left = abs(float(gradient @ curvature.solve(gradient))) * self.function.smooth
+            left = abs(float(gradient @ curvature.solve(gradient))) * function.smooth
             curved = curvature.curved
             # Rounding hides the last of the way along a valley that is flat to second order.
             left += 1e-22 * abs(self._first - objective) * curvature.singular
@@ -109,34 +121,36 @@ class Judge:
         trends = [self._trend(x, objective, way, unclear, radius / 8) for way in ways]
         if -1 in trends:
             kind = "a saddle point" if len(x) > 1 else "a flat point on a slope"
-            raise Stop(
-                Outcome.NOT_A_MINIMUM,
-                f"Stopped at {kind if 1 in trends else 'a maximum'}, not a minimum: the gradient "
-                "is zero, but the function is lower nearby. Start a little to one side.",
-            )
+            falling = [way for way, trend in zip(ways, trends, strict=True) if trend == -1]
+            raise FallsAway(kind if 1 in trends else "a maximum", x, falling)
         if not curved and not any(trends):
             message = "The function is flat here, so there is no slope to follow. Start elsewhere."
             raise Stop(Outcome.NOT_A_MINIMUM, message)
         # A smooth function that rises behind and is level ahead is still falling, unseen.
         behind = 1e-6 * (self._first - objective) + unclear
-        for way, trend in zip(ways, trends, strict=True):
-            if (
-                self.function.smooth
-                and not trend
-                and self.function.value(x - way) > objective + behind
-            ):
-                message = "There is no minimum that way: the function only levels off."
-                raise Stop(Outcome.NO_MINIMUM, message)
+        level = (way for way, trend in zip(ways, trends, strict=True) if not trend)
+        if function.smooth and any(function.value(x - way) > objective + behind for way in level):
+            message = "There is no minimum that way: the function only levels off."
+            raise Stop(Outcome.NO_MINIMUM, message)
+
+    def valley_along(self, x: np.ndarray, ways: list[np.ndarray]) -> np.ndarray | None:
+        """The first low point along one of the ways, unless each of them falls for good."""
+        objective = self.function.value(x)
+        lower = objective - NEGLIGIBLE * (abs(objective) + abs(self._first - objective))
+        for way in ways:
+            points = x + np.outer(np.geomspace(1e-6, 100, 40), way)
+            values = self.function(points)
+            if len(turns := np.flatnonzero((values[:-1] < lower) & (values[1:] > values[:-1]))):
+                return points[turns[0]]
+        return None
 
     def peak_beside(self, x: np.ndarray, gradient: np.ndarray) -> str | None:
         """What x is next to, if that is a maximum or a saddle."""
         if not (self.function.has_hessian and self.function.smooth):
             return None
         curvature = self.curvature(x, gradient)
-        if (
-            not curvature.falling.any()
-            or (abs(curvature.solve(gradient)) > 0.1 * (1 + abs(x))).any()
-        ):
+        is_near = (abs(curvature.solve(gradient)) <= 0.1 * (1 + abs(x))).all()
+        if not (is_near and curvature.falling.any()):
             return None
         return "a maximum" if curvature.falling.all() else "a saddle point"
 
