@@ -54,6 +54,24 @@ def test_random_problems_match_a_linear_program(loss, n, p, seed, quirks, l1, bo
     assert found <= best * (1 + 1e-9) + 1e-11 * abs(y).max()
 
 
+@pytest.mark.parametrize("loss", list(POLYGONAL))
+@pytest.mark.parametrize("whole", [False, True], ids=["distinct", "tied"])
+def test_the_simplex_method_alone_solves_an_ordinary_small_table(loss, whole, monkeypatch):
+    monkeypatch.delattr("anyloss.fitting.kinks.interior.minimum")
+    for seed, l1 in enumerate([0, 0, 0.01, 0.3]):
+        X, y = table(150, 6, seed)
+        X, y = (np.round(X), np.round(y)) if whole else (X, y)
+        model = Regressor(loss, l1=l1).fit(X, y)
+        best = linear_program(POLYGONAL[loss], X, y, l1=l1)
+        assert reached(model, BY_HAND[loss], X, y, l1=l1) == pytest.approx(best, 1e-12)
+
+
+def test_a_median_between_two_rows_is_midway():
+    flag = np.repeat([0.0, 1.0], 4)[:, None]
+    model = Regressor("absolute").fit(flag, [1, 2, 4, 9, 10, 20, 30, 70])
+    assert model.predict([[0], [1]]) == pytest.approx([3, 25], 1e-12)
+
+
 @pytest.mark.parametrize("q", [0.001, 0.3, 0.999])
 @pytest.mark.parametrize("l1", [0, 0.002])
 def test_a_table_cut_down_to_its_near_rows_matches_a_linear_program(q, l1):

@@ -1,8 +1,10 @@
 """The loop. A method is an iterator of points; the loop records them and names the outcome."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from anyloss.descent.history import History, Recorder
 
 Watch = Callable[[int, float, float], None]  # called with the iteration, objective and gap
+_MAX_UNWATCHED = 500
 
 
 class Iterate(NamedTuple):
@@ -84,6 +87,11 @@ def descend(
         history = recorder.history()
     message = message or _describe(outcome, count, gap)
     return Run(x, float(objective), float(gap), count, outcome, message, history)
+
+
+def last(iterates: Iterable[Iterate]) -> Iterate:
+    """Where a method ends, or is after many steps, when the way there is of no interest."""
+    return deque(islice(iterates, _MAX_UNWATCHED), maxlen=1)[0]
 
 
 def _describe(outcome: Outcome, count: int, gap: float) -> str:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 _RIDGES = (0.0, 1e-14, 1e-12)  # shares of the diagonal that make up for its rounding
+_ONE_OFF = 40  # up to here, a system is solved afresh in less time than a root takes
 _SMALL = 128  # up to here NumPy is as quick as SciPy, which is slow to import
 
 
@@ -30,7 +31,7 @@ class Dense:
 
     @cached_property
     def scale(self) -> np.ndarray:
-        return np.sqrt(np.where(self.diagonal != 0, abs(self.diagonal), 1e-200))
+        return np.sqrt(np.where(self.diagonal, abs(self.diagonal), 1e-200))
 
     @cached_property
     def scaled(self) -> np.ndarray:
@@ -54,28 +55,45 @@ class Dense:
         """The sum of the variance inflation factors: close to the condition number."""
         return np.inf if self.root is None else float(np.vdot(self.root, self.root))
 
-    def multiple(self, factor: float) -> "Dense":
-        """The matrix times a positive number. What has been factored already is shared."""
-        result = Dense(factor * self.matrix)
-        vars(result).update(
-            {key: vars(self)[key] for key in vars(self).keys() & {"scaled", "root"}}
-        )
-        return result
-
     def times(self, v: np.ndarray) -> np.ndarray:
-        return self.matrix @ v
+        return self.matrix.dot(v)
 
     def solve(
         self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
     ) -> np.ndarray:
-        if free is None and (root := self.root) is not None:
-            return (root @ (v / self.scale)) @ root / self.scale
-        index = np.arange(len(v)) if free is None else np.flatnonzero(free)
-        face = self.scaled.take(index, 0).take(index, 1)
-        face.flat[:: len(index) + 1] += 1e-13
-        result = np.zeros(len(v))
-        result[index] = solver(face)(v[index] / self.scale[index]) / self.scale[index]
-        return result
+        scale = self.scale
+        if free is not None:
+            index, result = np.flatnonzero(free), np.zeros(len(v))
+            face, scale = self.scaled.take(index, 0).take(index, 1), scale[index]
+            result[index] = _solver_with_ridge(face, 1e-13)(v[index] / scale) / scale
+            return result
+        if (len(v) > _ONE_OFF or "root" in vars(self)) and (root := self.root) is not None:
+            return root.dot(v / scale).dot(root) / scale
+        return _solver_with_ridge(self.scaled.copy(), 1e-13)(v / scale) / scale
+
+
+class Multiple(NamedTuple):
+    """A matrix times a positive number, which shares what has been factored."""
+
+    plain: Dense
+    factor: float
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        return self.factor * self.plain.diagonal
+
+    def times(self, v: np.ndarray) -> np.ndarray:
+        return self.factor * self.plain.times(v)
+
+    def solve(
+        self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
+    ) -> np.ndarray:
+        return self.plain.solve(v, free) / self.factor
+
+
+def _solver_with_ridge(matrix: np.ndarray, ridge: float) -> Callable[[np.ndarray], np.ndarray]:
+    matrix.flat[:: len(matrix) + 1] += ridge
+    return solver(matrix)
 
 
 def with_diagonal(matrix: np.ndarray, extra: float | np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A loss applied to the rows: its value and gradient in one pass, and its Hessian in another."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -41,7 +42,7 @@ class Point(NamedTuple):
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.value + self.gradient.sum() + self.spread))
+        return math.isfinite(self.value + self.spread + np.add.reduce(self.gradient))
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,16 @@ class Objective:
         def terms(block: Block) -> tuple[float, np.ndarray, float]:
             value, slope = curves(block).value_and_slope(block.residual(theta))
             weighted = block.weighted(slope)
-            spread = np.dot(slope, slope) if block.weights is None else block.total(slope * slope)
+            spread = slope.dot(slope) if block.weights is None else block.total(slope * slope)
             return block.total(value), block.transposed(weighted), spread
 
         value, pull, spread = self.rows.mean(terms)
+        return self._point(theta, value, pull, spread)
+
+    def _point(self, theta: np.ndarray, value: float, pull: np.ndarray, spread: float) -> Point:
         penalty = self.penalty
-        return Point(theta, value + penalty.value(theta), 2 * penalty.l2 * theta - pull, spread)
+        gradient = 2 * penalty.l2 * theta - pull if penalty.has_ridge else -pull
+        return Point(theta, float(value) + penalty.value(theta), gradient, float(spread))
 
     def hessian(self, theta: np.ndarray, signed: bool = False) -> tuple[np.ndarray, float]:
         """The loss's Hessian and mean curvature. Unless `signed`, concave rows count as flat."""
@@ -110,10 +115,10 @@ class FromMoments(Objective):
     bend: float
 
     def at(self, theta: np.ndarray) -> Point:
-        square, penalty = max(self.moments.mean_square(theta), 0.0), self.penalty
-        gradient = 2 * penalty.l2 * theta - self.bend * self.moments.pull(theta)
-        value = self.bend / 2 * square + penalty.value(theta)
-        return Point(theta, value, gradient, self.bend**2 * square)
+        square, bend = max(self.moments.mean_square(theta), 0.0), self.bend
+        return self._point(
+            theta, bend / 2 * square, bend * self.moments.pull(theta), bend**2 * square
+        )
 
 
 def mean_loss(rows: Rows, loss: "Loss", theta: np.ndarray) -> float:

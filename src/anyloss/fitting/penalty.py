@@ -32,8 +32,12 @@ class Penalty:
         return bool(np.count_nonzero(self.l1)) or self.is_bounded
 
     @cached_property
+    def has_ridge(self) -> bool:
+        return bool(np.count_nonzero(self.l2))
+
+    @cached_property
     def is_free_of_charge(self) -> bool:
-        return not (np.count_nonzero(self.l1) or np.count_nonzero(self.l2))
+        return not (self.has_ridge or np.count_nonzero(self.l1))
 
     def value(self, theta: np.ndarray) -> float:
         if self.is_free_of_charge:

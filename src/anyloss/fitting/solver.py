@@ -1,12 +1,11 @@
 """The default optimizer on one table: it chooses the method that the loss's shape calls for."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
-from anyloss.descent import Iterate, Outcome, Stop
+from anyloss.descent import Iterate, Outcome, Stop, last
 from anyloss.errors import InputError
 from anyloss.fitting import starting
 from anyloss.fitting.geometry.survey import MAX_FACTORED, survey
@@ -62,7 +61,6 @@ class Solver:
         aim = min(tol, _POLISH) if polish and self.geometry.is_small else tol
         for theta, value, gap in self._steps(basis.penalty(penalty), tol, aim):
             yield Iterate(basis.to_user(theta), value, gap)
-        self._has_start, self._is_new = True, False
 
     def slopes(self) -> np.ndarray:
         """Each row's weight times the loss's slope, at the minimum."""
@@ -76,21 +74,22 @@ class Solver:
     def _steps(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
         geometry, newton, loss = self.geometry, self.newton, self._given
         newton.theta = penalty.feasible(newton.theta)
+        is_new, self._is_new = self._is_new, False
         if loss.bend is not None and geometry.moments and geometry.sample is geometry.rows:
             yield from self._parabolic(loss.bend, geometry.moments, penalty, tol)
             return
         if loss.falls_forever() and geometry.basis.intercept:
             raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
-        if self._is_new:
+        if is_new:
             self._start(penalty)
         # The sample's fit need only be as near its own minimum as that is to the table's.
         sample, rough = geometry.sample, 0.01 * len(newton.theta) / geometry.sample.n
-        rehearse = self._is_new and sample is not geometry.rows
+        rehearse = is_new and sample is not geometry.rows
         if self._kinked:
             yield from self._kinked.steps(penalty, tol)
         elif threshold := self._threshold:
             if rehearse:
-                _exhaust(threshold.steps(sample, penalty, rough))
+                last(threshold.steps(sample, penalty, rough))
                 newton.measure(Objective(sample, curves_of(threshold.loss), penalty))
             for iterate in threshold.steps(geometry.rows, penalty, aim):
                 self.loss = threshold.loss
@@ -112,7 +111,7 @@ class Solver:
         if not self._has_start:
             newton.theta = starting.least_squares(geometry, penalty)
             if not convex:
-                _exhaust(Threshold(resolve("huber"), newton).steps(geometry.sample, penalty, 1e-4))
+                last(Threshold(resolve("huber"), newton).steps(geometry.sample, penalty, 1e-4))
                 newton.forget()
         if not loss.is_uniform:
             on_sample = Objective(geometry.sample, curves_of(loss), penalty)
@@ -124,7 +123,7 @@ class Solver:
     def _rehearse(self, stretch: Stretch, penalty: Penalty, tol: float) -> None:
         newton, sample, before = self.newton, self.geometry.sample, self.newton.theta
         try:
-            _exhaust(stretch.steps(sample, penalty, tol, curved_rows=10 * len(before)))
+            last(stretch.steps(sample, penalty, tol, curved_rows=10 * len(before)))
             newton.measure(Objective(sample, stretch.curves, penalty))
         except Stop:  # the sample may have no minimum though the table has one
             newton.theta = before
@@ -161,7 +160,3 @@ def _has_kinks(rows: Rows, loss: Loss) -> bool:
         return (len(loss.kinks(block.y, block.data)),)
 
     return bool(rows.sum(count)[0])
-
-
-def _exhaust(iterates: Iterator[object]) -> None:
-    deque(iterates, maxlen=0)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from anyloss.descent import Iterate
-from anyloss.fitting.geometry.survey import Geometry
+from anyloss.fitting.geometry import Geometry
 from anyloss.fitting.objective import Objective, Point, mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.losses import Loss
@@ -28,7 +28,7 @@ def constant(geometry: Geometry) -> np.ndarray:
 def least_squares(geometry: Geometry, penalty: Penalty) -> np.ndarray:
     """The sample's least-squares fit, unless a penalty would take the answer far from it."""
     moments, plain = geometry.moments, geometry.plain
-    if moments is None or plain is None or penalty.has_corners or penalty.l2.any():
+    if moments is None or plain is None or penalty.has_corners or penalty.has_ridge:
         return penalty.feasible(constant(geometry))
     return moments.centre + plain.solve(moments.cross)
 

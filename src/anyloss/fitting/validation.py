@@ -5,9 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
+from anyloss.descent import last
 from anyloss.fitting.curvature import Dense, with_diagonal
 from anyloss.fitting.folds import Fold
-from anyloss.fitting.geometry.survey import Geometry, survey
+from anyloss.fitting.geometry import Geometry
+from anyloss.fitting.geometry.survey import survey
 from anyloss.fitting.kinks.rounding import Smooth
 from anyloss.fitting.link import Link
 from anyloss.fitting.moments import Moments
@@ -90,7 +92,7 @@ def with_pilot_threshold(rows: Rows, loss: Loss, intercept: bool) -> Loss:
     pilot = rows if rows.n >= 3 * rows.p else rows.with_columns(np.zeros(0, int))
     none = Penalty.ridge(np.zeros(pilot.p + intercept))
     solver = Solver(pilot, loss, intercept, none)
-    *_, _ = solver.steps(none, _TOL, polish=False)
+    last(solver.steps(none, _TOL, polish=False))
     return solver.loss
 
 
@@ -102,7 +104,7 @@ def _flat_model(
     free = np.flatnonzero((unit.l1 == 0) & (unit.l2 == 0))
     penalty = unit.take(free)
     solver = Solver(rows.with_columns(free[free < rows.p]), loss, intercept, penalty)
-    *_, reached = solver.steps(penalty, _TOL, polish=False)
+    reached = last(solver.steps(penalty, _TOL, polish=False))
     model, slopes = np.zeros(len(unit.l1)), solver.slopes()
     model[free] = reached.x
 
@@ -136,7 +138,7 @@ def _follower(
         tests = [settled(test) for test in tests]
 
     def follow(penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
-        models = [list(solver.steps(penalty, _TOL, polish=False))[-1].x for solver in solvers]
+        models = [last(solver.steps(penalty, _TOL, polish=False)).x for solver in solvers]
         scores = [
             mean_loss(test, loss, model) for test, model in zip(tests, models[1:], strict=True)
         ]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anyloss.descent import Iterate
+from anyloss.descent import Iterate, last
 from anyloss.errors import InputError
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.solver import MAX_GRAM_COLUMNS, Solver
 from anyloss.losses import Loss
-from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import settled
+from anyloss.rows import Rows
+from anyloss.rows.arrays import by_column, settled
 
 _FIRST_SIZE = 100
 _ROUGH = 1e-4  # the gap that will do while columns are still being chosen
@@ -36,7 +36,7 @@ class WorkingSet:
     ) -> None:
         self.loss = self._given = loss
         if rows.is_sparse and rows.size <= _MAX_KEPT_CELLS:
-            rows = settled(rows, _by_column(rows.in_memory() or rows.sample(rows.n)))
+            rows = settled(rows, by_column(rows))
         self._rows, self._intercept = rows.with_model(intercept), intercept
         self._has_start = start is not None
         self._model = np.zeros(rows.p + intercept) if start is None else start
@@ -55,7 +55,7 @@ class WorkingSet:
         while True:
             assert self._solver is not None
             places = np.flatnonzero(self._chosen)
-            *_, reached = self._solver.steps(penalty.take(places), aim, polish and aim == tol)
+            reached = last(self._solver.steps(penalty.take(places), aim, polish and aim == tol))
             self.loss, self._has_start = self._solver.loss, True
             self._model = np.zeros(len(self._model))
             self._model[places] = reached.x
@@ -108,7 +108,3 @@ class WorkingSet:
         self._solver = Solver(
             rows, self._given, self._intercept, penalty.take(places), start, self.loss.setting
         )
-
-
-def _by_column(block: Block) -> Block:
-    return block.with_matrix(block.X.tocsc())

@@ -105,7 +105,7 @@ class Curve:
 
 
 def _like(r: np.ndarray, result: Any) -> np.ndarray:
-    shape = np.shape(result)
+    shape = getattr(result, "shape", ())
     if shape == r.shape:
         return result
     return np.full(np.broadcast_shapes(shape, r.shape), result)

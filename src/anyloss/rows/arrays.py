@@ -9,6 +9,7 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.rows.block import Block
 from anyloss.rows.local import Local, height
+from anyloss.rows.packed import MAX_PACKED_COLUMNS, Packed
 from anyloss.rows.table import Rows, spelled
 
 _THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
@@ -66,7 +67,16 @@ def of_block(
 def settled(rows: Rows, block: Block | None = None) -> Rows:
     """The rows, or a block of them, in memory with their views worked out once."""
     block = rows.sample(rows.n) if block is None else block
-    return of_block(block.with_matrix(block.X), rows.names, rows.threads, rows.span)
+    n, p = block.stored.shape
+    if block.is_sparse or p > MAX_PACKED_COLUMNS or n * (p + 8) >= _THREADED_CELLS:
+        return of_block(block.worked_out(), rows.names, rows.threads, rows.span)
+    return of_block(Packed.of(block), rows.names, rows.threads, rows.span)
+
+
+def by_column(rows: Rows) -> Block:
+    """Sparse rows in memory, in column order."""
+    block = rows.in_memory() or rows.sample(rows.n)
+    return block.with_matrix(block.X.tocsc())
 
 
 def product(X: Any, coef: np.ndarray, intercept: float) -> np.ndarray:

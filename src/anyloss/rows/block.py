@@ -47,6 +47,12 @@ class Block:
         return self._converted
 
     @property
+    def design(self) -> np.ndarray:
+        """The model's columns as a dense array, with any ones written out."""
+        X = self.X.toarray() if self.is_sparse else self.X
+        return np.column_stack([X, np.ones(len(X))]) if self.intercept else X
+
+    @property
     def places(self) -> np.ndarray:
         numbers = self.numbers
         return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
@@ -120,7 +126,7 @@ class Block:
         return product if np.isfinite(product.sum()) else np.where(self.weights > 0, product, 0.0)
 
     def total(self, v: np.ndarray) -> float:
-        return float(self.weighted(v).sum())
+        return float(np.add.reduce(self.weighted(v)))
 
     def census(self) -> tuple[int, float]:
         """How many rows have weight, and how much they have in all."""
@@ -142,13 +148,16 @@ class Block:
 
     def where(self, keep: np.ndarray) -> "Block":
         """The rows that `keep` marks, less those of weight zero."""
-        return self.take(
-            np.flatnonzero(keep if self.weights is None else keep & (self.weights > 0))
-        )
+        index = (keep if self.weights is None else keep & (self.weights > 0)).nonzero()[0]
+        return self if len(index) == len(self) else self.take(index)
 
     def with_matrix(self, X: Any) -> "Block":
         """The same rows with other columns, which are already shifted."""
         return Block(X, self.y, self.weights, self.data, self.numbers, self.intercept)
+
+    def worked_out(self) -> "Block":
+        """The same rows, stored as the model sees them."""
+        return self if self.X is self.stored else self.with_matrix(self.X)
 
     def with_columns(self, columns: np.ndarray) -> "Block":
         shift = None if self.shift is None else self.shift[columns]

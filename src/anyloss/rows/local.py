@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyloss.rows.block import Block
+from anyloss.rows.packed import Packed
 from anyloss.rows.table import Summand, Terms, add
 from anyloss.rows.threads import in_order, single_threaded_blas
 
@@ -33,6 +34,8 @@ class Local:
 def sum_blocks(piece: Block, summand: Summand, tall: bool) -> Terms:
     """The sum over a piece of any size, a cache-sized block at a time."""
     with np.errstate(all="ignore"):  # each thread has its own error state
+        if isinstance(piece, Packed):
+            return summand(piece)
         X = piece.stored
         if piece.is_sparse or X.size + 16 * len(X) <= BLOCK_CELLS:
             return summand(piece.with_weights(piece.weights))  # a copy, to keep no converted X

@@ -53,7 +53,8 @@ class Rows:
 
     def sum(self, summand: Summand, tall: bool = False) -> Terms:
         """One pass over the rows."""
-        views = self.views
+        if not (views := self.views):
+            return self.storage.sum(summand, self.threads, tall)
 
         def of_view(block: Block) -> Terms:
             for view in views:
@@ -63,7 +64,7 @@ class Rows:
         return self.storage.sum(of_view, self.threads, tall)
 
     def mean(self, summand: Summand, tall: bool = False) -> Terms:
-        return tuple(term / self.weight for term in self.sum(summand, tall))
+        return tuple([term / self.weight for term in self.sum(summand, tall)])
 
     def gather(self, choose: Callable[[Block], Block]) -> Block:
         """The rows that `choose` takes from each block, brought together in memory."""
@@ -97,9 +98,14 @@ class Rows:
 
     def keeping(self, selection: Selection) -> "Rows":
         """The same table, in which the rows outside `selection` have no weight."""
-        kept = self.view(
-            lambda block: block.with_weights(block.weighted(1.0 * selection(block.places)))
-        )
+        # In memory, a byte a row saves working the selection out again in every pass.
+        marks = None if self.whole is None else selection(np.arange(self.span))
+
+        def selected(block: Block) -> Block:
+            inside = selection(block.places) if marks is None else block.part_of(marks)
+            return block.with_weights(block.weighted(1.0 * inside))
+
+        kept = self.view(selected)
         n, weight = kept.sum(lambda block: block.census())
         return replace(kept, n=n, weight=weight)
 

@@ -84,18 +84,20 @@ def of_tall(sample: Rows, basis: Basis, moments: Moments) -> Spectrum:
     return _kept(mean, scale, values, vectors.T, noise)
 
 
-def of_wide(block: Block, penalty: Penalty) -> Spectrum:
+def of_wide(rows: Rows, block: Block, penalty: Penalty) -> Spectrum:
     """For more columns than rows. A ridge solution lies in the span of the rows, as does the
     smallest of the exact fits."""
     p = block.X.shape[1]
     weight = block.total(np.ones(len(block)))
     mean = block.transposed(block.weighted(np.ones(len(block))))[:p] / weight * block.intercept
+    if not np.isfinite(mean.sum() if block.intercept else block.X.sum()):
+        rows.check_finite()
     centred = _rooted(block, block.X - mean) / np.sqrt(weight)
-    if ridge := bool(penalty.l2.any()):
+    if ridge := penalty.has_ridge:
         scale = np.sqrt(penalty.l2[:p])
         scaled, noise = centred / scale, np.zeros(p)
     else:
-        scaled, scale, noise = _scaled(centred, mean, block.shift)
+        scaled, scale, noise = _scaled(centred, mean, block.shift, rows)
     # The small product of the rows is many times quicker, where it has digits to spare.
     squares, left = np.linalg.eigh(scaled @ scaled.T)
     squares, left = squares[int(block.intercept) :], left[:, int(block.intercept) :]
@@ -111,13 +113,13 @@ def _rooted(block: Block, X: np.ndarray) -> np.ndarray:
 
 
 def _scaled(
-    matrix: np.ndarray, mean: np.ndarray, shift: np.ndarray | None, rows: Rows | None = None
+    matrix: np.ndarray, mean: np.ndarray, shift: np.ndarray | None, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Columns of unit length, their lengths, and the share of each that is only rounding."""
     largest = abs(matrix).max(axis=0)
     if len(odd := np.flatnonzero((largest > 1e150) | ((largest < 1e-150) & (largest > 0)))):
-        name = f'"{rows.names[odd[0]]}"' if rows else odd[0]
-        raise InputError(f"Column {name} is outside the limits 1e-150 to 1e150. Change its unit.")
+        name = rows.names[odd[0]]
+        raise InputError(f'Column "{name}" is outside the limits 1e-150 to 1e150. Change its unit.')
     scale = np.linalg.norm(matrix, axis=0)
     offset = abs(mean if shift is None else mean + shift)
     varies = scale > 2 * EPSILON * (offset + 64 * abs(mean))

@@ -1,13 +1,12 @@
 """The exact minimum of a quadratic plus a few thousand kinks, by a primal-dual interior method."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from anyloss.fitting.curvature import solver, with_diagonal
+from anyloss.fitting.kinks.terms import Kinks, Solution
 from anyloss.fitting.medians import median
-from anyloss.rows import Block
 
 _MAX_STEPS = 100
 _MAX_AUGMENTED = 1500
@@ -16,47 +15,6 @@ _SIGNS = np.array([[1.0], [-1.0]])
 
 # Takes the force on the step and the kinks' wanted movements; gives the changes in step and slopes.
 _Solve = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-
-class Kinks(NamedTuple):
-    """The terms size * abs(offset - a'd) in a step d. Each `a` is first one of `rows`, and then
-    the unit vector of one of `coordinates`."""
-
-    rows: Block
-    coordinates: np.ndarray
-    offset: np.ndarray
-    size: np.ndarray
-
-    def times(self, step: np.ndarray) -> np.ndarray:
-        product = self.rows.times(step)
-        if not len(self.coordinates):
-            return product
-        return np.concatenate([product, step[self.coordinates]])
-
-    def transposed(self, v: np.ndarray) -> np.ndarray:
-        return self.with_units(self.rows.transposed(v[: len(self.rows)]), v)
-
-    def gram(self, v: np.ndarray) -> np.ndarray:
-        gram = self.rows.gram(v[: len(self.rows)])
-        if len(self.coordinates):
-            np.fill_diagonal(gram, self.with_units(gram.diagonal(), v))
-        return gram
-
-    def with_units(self, sums: np.ndarray, v: np.ndarray) -> np.ndarray:
-        """Sums over the rows, plus each coordinate's own entries of `v`."""
-        if not len(self.coordinates):
-            return sums
-        return sums + np.bincount(self.coordinates, v[len(self.rows) :], len(sums))
-
-
-class Solution(NamedTuple):
-    """`duals` are the kinks' slopes at the minimum, where the forces on d cancel but for a share
-    `imbalance` of them. A duality gap below `precision` is rounding."""
-
-    step: np.ndarray
-    duals: np.ndarray
-    imbalance: float
-    precision: float
 
 
 def minimum(

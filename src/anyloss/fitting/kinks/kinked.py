@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anyloss.descent import Iterate, Outcome, Stop
+from anyloss.descent import Iterate, Outcome, Stop, last
 from anyloss.fitting import starting
 from anyloss.fitting.kinks import near_rows
+from anyloss.fitting.kinks.exact import Small
 from anyloss.fitting.kinks.near_rows import Holding, Nearness
 from anyloss.fitting.kinks.rounding import Rounded, Smooth
 from anyloss.fitting.medians import median, quantile
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _MAX_NARROWINGS = 7
 _MAX_SOLVES = 50
+_PIVOTED_WHOLE = 25_000  # cells that the simplex method solves faster than it takes to cut them
 _CUT_FROM = 3.5  # times the rows wanted; a shorter table is solved whole
 
 
@@ -41,6 +43,8 @@ class Kinked:
         rows, m = self.geometry.rows, len(self.newton.theta)
         # A rounded fit is off by about sqrt(m/n) of the residuals' spread.
         wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), 400)
+        if self._is_straight(penalty) and m * rows.n <= _PIVOTED_WHOLE:
+            wanted = rows.n
         if _CUT_FROM * wanted < rows.n and self.geometry.is_small:
             yield starting.iterate(rows, self.loss, penalty, self.newton.theta)
         if self.width:  # the last solve left it too narrow for a new penalty, and for the sample
@@ -53,13 +57,16 @@ class Kinked:
                 rounded = self._rounded(rows, penalty)
                 start = starting.defined(self.geometry, rounded, self.newton.theta, insist=True)
                 self.newton.theta = start.theta
-                *_, reached = self.newton.steps(rounded, 4 * share**2 / m, start)
+                reached = last(self.newton.steps(rounded, 4 * share**2 / m, start))
                 yield reached._replace(gap=math.nan)
             if (yield from self._exactly(penalty, tol, share)):
                 return
             wanted *= 2
             self.width = self.width and self.width / 2
         yield from self._exactly(penalty, tol, 1.0)
+
+    def _is_straight(self, penalty: Penalty) -> bool:
+        return self.loss.cost.is_polygonal and not penalty.has_ridge
 
     def slopes(self) -> np.ndarray:
         """Each row's weight times its slope at the minimum. On a kink, the slope that balances."""
@@ -94,7 +101,7 @@ class Kinked:
         covered, stalls = 1.0, 0
         while True:
             self.width = max(width, least)
-            newton.settle(self._rounded(sample, penalty), goal**2 / 30)
+            last(newton.steps(self._rounded(sample, penalty), goal**2 / 30))
             distances = self._distances()
             covered, before = float(np.mean(distances <= self.width)), covered
             stalls += covered > 0.7 * before  # as when many rows lie exactly on a kink
@@ -120,11 +127,9 @@ class Kinked:
             raise Objective(geometry.rows, curves_of(loss), penalty).undefined(theta)
         if share == 1:
             yield Iterate(theta, value, math.nan)
-        model, refined, damping = (gradient, self._hessian(theta, penalty, 0.0)), False, 0.0
+        hessian, refined, damping = self._hessian(theta, penalty, 0.0), False, 0.0
         for attempt in range(_MAX_SOLVES):
-            # Wandering far along a flat face costs digits, so only a late try may.
-            roam = 1.0 if attempt % 3 == 2 else 1e-4
-            step = near_rows.solve(geometry, holding, near, theta, model, penalty, roam)
+            step = Small(geometry, holding, near, theta, gradient, hessian, penalty).solve(attempt)
             if step.gap == math.inf and refined:
                 return True
             if step.gap == math.inf and share == 1 and straight and self._is_far(step.theta):
@@ -158,7 +163,7 @@ class Kinked:
             refined = gap <= tol
             if not straight:
                 gradient = near_rows.gather(geometry, holding, theta, lambda b, r: r != r)[1]
-                model = gradient, self._hessian(theta, penalty, damping)
+                hessian = self._hessian(theta, penalty, damping)
         return share == 1
 
     def _value(self, theta: np.ndarray, penalty: Penalty) -> float:
@@ -176,10 +181,10 @@ class Kinked:
             reached = self._value(target, penalty)
         return theta, value, 20
 
-    def _hessian(self, theta: np.ndarray, penalty: Penalty, damping: float) -> np.ndarray:
+    def _hessian(self, theta: np.ndarray, penalty: Penalty, damping: float) -> np.ndarray | None:
         """That of the loss's smooth part, and a share of what its kinks amount to from afar."""
         if self.loss.cost.is_polygonal:
-            return np.zeros((len(theta), len(theta)))
+            return None
         geometry, smooth = self.geometry, partial(Smooth.of, self.loss)
         assert geometry.plain is not None
         size = sum(float(np.mean(kink.size)) for kink in smooth(geometry.look).kinks)

@@ -8,8 +8,8 @@ import numpy as np
 from anyloss.descent import Iterate, Outcome, Stop
 from anyloss.descent.line_search import Trial, search
 from anyloss.descent.memory import Memory
-from anyloss.fitting.curvature import Curvature, Dense, with_diagonal
-from anyloss.fitting.geometry.survey import Geometry
+from anyloss.fitting.curvature import Curvature, Dense, Multiple, with_diagonal
+from anyloss.fitting.geometry import Geometry
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.objective import Objective, Point
 from anyloss.fitting.penalty import Penalty
@@ -21,7 +21,6 @@ NO_MINIMUM = (
     "sign, or add a penalty or bounds."
 )
 _LEAST_DAMPING = 1e-10
-_MAX_STEPS = 500
 _CHEAP = 3.5  # a Hessian that costs no more passes than this is measured at every step
 
 
@@ -69,10 +68,6 @@ class Newton:
                 self._assume(*objective.hessian(self.theta))
                 self._saddle = signed
 
-    def settle(self, objective: Objective, tol: float) -> Iterate:
-        *_, last = self.steps(objective, tol)
-        return last
-
     def steps(
         self, objective: Objective, tol: float, start: Point | None = None
     ) -> Iterator[Iterate]:
@@ -86,7 +81,7 @@ class Newton:
             self._assume(None, objective.level(self.theta))
         gaps: list[float] = []  # since the curvature was last measured
         full_steps = 0
-        for _ in range(_MAX_STEPS):
+        while True:
             if stale:
                 self.measure(objective)
                 gaps = []
@@ -102,13 +97,16 @@ class Newton:
                 if (lower := self._off_saddle(objective, point)) is None:
                     yield self._finish(point, target, decrease, gap)
                     return
+                yield Iterate(point.theta, point.value, math.nan)
                 point, self.theta, stale = lower, lower.theta, True
                 continue
             yield Iterate(point.theta, point.value, gap)
             trial = self._search(objective, point, target, slope, first)
             if not trial.length and (self._constant or (stale and self.damping >= 1)):
                 return
-            self._learn(point, trial, objective.penalty)
+            self._learn(
+                point, trial, remember=not (price <= _CHEAP or objective.penalty.has_corners)
+            )
             point, self.theta = trial.point, trial.point.theta
             gaps.append(gap)
             full_steps = full_steps + 1 if trial.length == 1 else 0
@@ -132,18 +130,20 @@ class Newton:
         return self._built[2]
 
     def _build(self, objective: Objective) -> Curvature:
-        geometry, hessian, ridge = self.geometry, self.hessian, 2 * objective.penalty.l2
+        geometry, hessian, penalty = self.geometry, self.hessian, objective.penalty
         plain, extra = geometry.plain, self.level * (self.damping + (hessian is None))
         if plain is None:
             bends = hessian + extra * geometry.weights
-            columns = geometry.columns if objective.penalty.has_corners else None
-            return Implicit(objective.rows, bends, ridge, geometry.basis.intercept, columns)
-        if hessian is None and not ridge.any():
-            return plain.multiple(extra)
+            columns = geometry.columns if penalty.has_corners else None
+            return Implicit(
+                objective.rows, bends, 2 * penalty.l2, geometry.basis.intercept, columns
+            )
+        if hessian is None and not penalty.has_ridge:
+            return Multiple(plain, extra)
         matrix = extra * plain.matrix
         if hessian is not None:
             matrix += hessian if geometry.filler is None else hessian + self.level * geometry.filler
-        return Dense(with_diagonal(matrix, ridge))
+        return Dense(with_diagonal(matrix, 2 * penalty.l2) if penalty.has_ridge else matrix)
 
     def _aim(
         self, objective: Objective, point: Point, tol: float
@@ -157,15 +157,15 @@ class Newton:
         if penalty.has_corners:
             target = corners.minimum(curvature, gradient, theta, penalty, tol * magnitude)
             step = target - theta
-            slope = float(np.dot(gradient, step)) + penalty.rise(theta, target)
-            decrease = -slope - float(np.dot(step, curvature.times(step))) / 2
+            slope = float(gradient.dot(step)) + penalty.rise(theta, target)
+            decrease = -slope - float(step.dot(curvature.times(step))) / 2
         else:
             step = -self._memory.solve(
                 gradient, lambda v: curvature.solve(v, None, tol * magnitude)
             )
-            target, slope = theta + step, float(np.dot(gradient, step))
+            target, slope = theta + step, float(gradient.dot(step))
             decrease = -slope / 2
-        rounding = EPSILON * magnitude + np.dot(curvature.diagonal, (4 * EPSILON * theta) ** 2)
+        rounding = EPSILON * magnitude + float(curvature.diagonal.dot((4 * EPSILON * theta) ** 2))
         if decrease > 1e-3 * magnitude:  # perhaps an exact fit, by a model that is near zero
             rounding += self.level * (EPSILON * self.geometry.unit) ** 2
         gap = 0.0 if decrease <= rounding else decrease / magnitude if magnitude else math.inf
@@ -174,7 +174,7 @@ class Newton:
     def _finish(self, point: Point, target: np.ndarray, decrease: float, gap: float) -> Iterate:
         """Take the last step unchecked, unless it is a long one along a flat direction."""
         step, plain = target - point.theta, self.geometry.plain
-        if plain is None or self.level * np.dot(step, plain.times(step)) <= 1e4 * abs(decrease):
+        if plain is None or self.level * step.dot(plain.times(step)) <= 1e4 * abs(decrease):
             self.theta = target
             return Iterate(target, point.value - min(decrease, abs(point.value)), gap)
         return Iterate(point.theta, point.value, gap)
@@ -187,7 +187,7 @@ class Newton:
 
         def at(length: float) -> Trial[Point]:
             there = objective.at(target if length == 1 else penalty.feasible(theta + length * step))
-            slope = float(np.dot(there.gradient, step)) + rise
+            slope = float(there.gradient.dot(step)) + rise
             return Trial(length, there.value if there.is_finite else math.nan, slope, there)
 
         size = self.geometry.size(theta)
@@ -203,12 +203,12 @@ class Newton:
             raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
         return trial
 
-    def _learn(self, point: Point, trial: Trial[Point], penalty: Penalty) -> None:
+    def _learn(self, point: Point, trial: Trial[Point], remember: bool) -> None:
         if trial.length < 0.2:
             self.damping = min(max(self.damping, 1e-5) / max(trial.length, 1e-3), 1.0)
         elif trial.length >= 1:
             self.damping = max(self.damping / (10 * trial.length), _LEAST_DAMPING)
-        if trial.length and not penalty.has_corners:
+        if trial.length and remember:
             there = trial.point
             self._memory.learn(there.theta - point.theta, there.gradient - point.gradient)
 

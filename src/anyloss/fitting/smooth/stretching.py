@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anyloss.descent import Iterate
+from anyloss.descent import Iterate, last
 from anyloss.fitting import starting
 from anyloss.fitting.objective import Curve, Curves, Objective
 from anyloss.fitting.penalty import Penalty
@@ -70,8 +70,9 @@ class Stretch:
             if self.value <= max(1.0, _LOST * self._needed):
                 break
             share = max(self._share(self.value), len(newton.theta) / rows.n)
-            *_, _ = newton.steps(objective, min(share, 1) ** 2 / 100, point)
+            reached = last(newton.steps(objective, min(share, 1) ** 2 / 100, point))
             if self._share(self.value) * rows.n < curved_rows * _FACTOR:
+                yield reached._replace(gap=math.nan)
                 return
             yield starting.iterate(rows, self.loss, penalty, newton.theta)
             self._needed = self._least_easy()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from anyloss.descent import Iterate
+from anyloss.descent import Iterate, last
 from anyloss.fitting import starting
 from anyloss.fitting.medians import median_residual
 from anyloss.fitting.objective import Objective, curves_of, mean_loss
@@ -44,7 +44,7 @@ class Threshold:
             careful = count >= _CAREFUL_FROM
             objective = Objective(rows, curves_of(self._given.with_setting(tried)), penalty)
             share = 0.0 if careful else 1e-3 if newton.geometry.is_small else 0.1
-            reached = newton.settle(objective, max(share * min(change, 0.1) ** 2, tol / 4))
+            reached = last(newton.steps(objective, max(share * min(change, 0.1) ** 2, tol / 4)))
             self.value = implied = self._implied(rows)
             change = max(abs(implied - tried) - self._rounding(), 0) / tried
             if careful:

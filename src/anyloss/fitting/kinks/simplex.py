@@ -1,0 +1,85 @@
+"""The exact minimum of a line plus a few thousand kinks in few columns, by the simplex method.
+
+The minimum lies on as many kinks as there are columns. From such a vertex, each edge leaves one of
+them. Take the steepest edge as far as it falls, through any number of kinks, and pivot there.
+"""
+
+import numpy as np
+
+from anyloss.fitting.kinks.terms import Kinks, Solution
+from anyloss.fitting.moments import EPSILON
+from anyloss.rows.table import scrambled
+
+_LEVEL = 1e-10  # an edge that falls by less than this share of its own kink's size is level
+_NUDGES = scrambled(np.arange(1021)) + 0.5
+
+
+def is_quick(count: int, m: int) -> bool:
+    """Whether about 3m pivots on this many kinks cost less than an interior method."""
+    return 0 < m <= count and m * m * (count + 2000) <= 2**22
+
+
+def minimum(kinks: Kinks, gradient: np.ndarray, least: float) -> Solution | None:
+    """Minimise g'd + kinks(d), or None if no vertex was reached. `least` is an offset's rounding.
+
+    Where the minimum is not unique, d is midway along each level edge.
+    """
+    # With the sizes multiplied in, every kink's slope lies between -1 and 1.
+    columns, offset = kinks.matrix() * kinks.size, kinks.offset * kinks.size
+    # Kinks that meet in one point could be pivoted on for ever, so part them by their rounding.
+    nudges = np.resize(_NUDGES, len(offset)) * (least * kinks.size)
+    if (found := _vertex(columns, offset + nudges, gradient)) is None:
+        return None
+    basis, slopes, targets = found
+    vertex = columns[:, basis]
+    try:  # the pivots have gathered rounding, so the vertex is solved for afresh
+        step = np.linalg.solve(vertex.T, offset[basis] - targets)
+        slopes[basis] = np.linalg.solve(vertex, gradient - columns.dot(slopes)).clip(-1, 1)
+    except np.linalg.LinAlgError:
+        return None
+    strength = abs(columns).sum(axis=1)
+    imbalance = float((abs(columns.dot(slopes) - gradient) / strength).max())
+    return Solution(step, slopes * kinks.size, imbalance, 16 * EPSILON * strength.dot(abs(step)))
+
+
+def _vertex(
+    columns: np.ndarray, offset: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The kinks of the lowest vertex, the others' slopes, and how far to move off each of them.
+
+    A row of `edges` is how fast each kink's argument falls along one edge. The line g'd is one
+    more kink, which is never reached. The first edges are the coordinates, and leave no kink.
+    """
+    m, count = columns.shape
+    edges = np.concatenate([columns, gradient[:, None] / -count], axis=1)
+    arguments, sizes = np.append(offset, np.inf), np.append(np.ones(count), count)
+    basis, resistance = np.full(m, -1), np.zeros(m)
+    for _ in range(10 * m + 20):
+        slopes = np.copysign(sizes, arguments)
+        pull = edges.dot(slopes)
+        fall = abs(pull) - resistance
+        j = (fall / np.sqrt(np.vecdot(edges, edges))).argmax()
+        if not fall[j] > _LEVEL and resistance[j := resistance.argmin()]:
+            break
+        edge = edges[j] if pull[j] > 0 else -edges[j]
+        nearness = edge / arguments
+        order = nearness.argsort()[::-1]
+        i = order[min(abs(edge).take(order).cumsum().searchsorted(fall[j] / 2), count)]
+        if not (nearness[i] > 0 and edge[i]):
+            return None
+        if resistance[j]:
+            arguments[basis[j]], sizes[basis[j]] = 0.0, 1.0
+        arguments -= edge / nearness[i]
+        arguments[i], sizes[i], basis[j], resistance[j] = np.inf, 0.0, i, 1.0
+        row = edge / edge[i]
+        edges -= edges[:, i, None] * row
+        edges[j] = row
+    else:
+        return None
+    targets = np.zeros(m)
+    for j in np.flatnonzero(fall > -_LEVEL):
+        edge = np.sign(pull[j]) * edges[j]
+        if (nearest := (edge / arguments).max()) > _LEVEL / abs(offset).max():
+            arguments -= edge / (2 * nearest)
+            targets[j] = -np.sign(pull[j]) / (2 * nearest)
+    return basis, slopes[:-1], targets
