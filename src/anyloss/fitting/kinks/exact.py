@@ -73,11 +73,11 @@ class Small:
             found = self._minimum(kinks, gradient, attempt)
             target = self.theta + found.step
             breach = self.geometry.size(target - penalty.feasible(target))
-            held = found.imbalance <= _BALANCED and breach <= 1e-9 * self.typical + self.least
+            held = found.imbalance <= _BALANCED and breach <= 1e-9 * self.typical + 1e3 * self.least
             if held or not penalty.is_bounded:
-                break
+                return self._step(kinks, gradient, found)
             wall *= 100
-        return self._step(kinks, gradient, found)
+        return self._step(kinks, gradient, found._replace(imbalance=math.inf))
 
     @property
     def _scale(self) -> np.ndarray:
@@ -102,13 +102,13 @@ class Small:
         geometry, theta, m = self.geometry, self.theta, len(self.theta)
         if not len(kinks.size):
             return Solution(np.full(m, np.nan), kinks.size, math.inf, 0.0)
-        if self.hessian is None and attempt < 2 and simplex.is_quick(len(kinks.size), m):
-            found = simplex.minimum(kinks, gradient, self.least)
-            if found and found.imbalance <= 1e-11:
-                return found
         # Wandering far along a flat face costs digits, so only a late attempt may.
         roam = 1.0 if attempt % 3 == 2 else 1e-4
         reach = 100 * (self.typical + geometry.unit + roam * geometry.size(theta)) / self._scale
+        if self.hessian is None and attempt < 3 and simplex.is_quick(len(kinks.size), m):
+            found = simplex.minimum(kinks, gradient, self.least)
+            if found and found.imbalance <= 1e-11 and (abs(found.step) <= 100 * reach).all():
+                return found
         charged = self.least + self.penalty.value(theta) / (self.total or 1.0)
         hessian = np.zeros((m, m)) if self.hessian is None else self.hessian
         return interior.minimum(kinks, gradient, hessian, reach, charged)

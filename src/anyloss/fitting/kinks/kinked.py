@@ -137,6 +137,8 @@ class Kinked:
             if share < 1 and self._crossing(holding, step.theta) > 3 * share:
                 return False
             target, reached, shortfall = step.theta, self._value(step.theta, penalty), 0.0
+            if refined and straight and reached > value + 1e-14 * abs(value):
+                return True
             # If the objective fell by all that was promised, no held row can have crossed.
             as_promised = reached <= value - step.decrease + 1e-14 * abs(value)
             if share < 1 and not (as_promised and straight and nearness.chance >= 1):

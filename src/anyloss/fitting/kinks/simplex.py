@@ -39,7 +39,8 @@ def minimum(kinks: Kinks, gradient: np.ndarray, least: float) -> Solution | None
         return None
     strength = abs(columns).sum(axis=1)
     imbalance = float((abs(columns.dot(slopes) - gradient) / strength).max())
-    return Solution(step, slopes * kinks.size, imbalance, 16 * EPSILON * strength.dot(abs(step)))
+    precision = 16 * EPSILON * abs(step).dot(abs(columns[:, : len(kinks.rows)])).sum()
+    return Solution(step, slopes * kinks.size, imbalance, precision)
 
 
 def _vertex(
