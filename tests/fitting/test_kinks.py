@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
@@ -14,16 +14,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::anyloss.errors.Notice")
 
 
 @settings(max_examples=120)
-@example(
-    loss="quantile(0.9)",
-    n=8,
-    p=12,
-    seed=602263,
-    quirks={"whole", "twice", "aliased", "far", "wild", "weights"},
-    l1=0.01,
-    bounds=(-np.inf, np.inf),
-    intercept=True,
-)
 @given(
     loss=st.sampled_from(list(POLYGONAL)),
     n=st.sampled_from([3, 8, 30, 200]),
@@ -35,6 +25,29 @@ pytestmark = pytest.mark.filterwarnings("ignore::anyloss.errors.Notice")
     intercept=st.booleans(),
 )
 def test_random_problems_match_a_linear_program(loss, n, p, seed, quirks, l1, bounds, intercept):
+    check_against_a_linear_program(loss, n, p, seed, quirks, l1, bounds, intercept)
+
+
+FREE, POSITIVE = (-np.inf, np.inf), (0, np.inf)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("quantile(0.9)", 8, 12, 602263, "whole twice aliased far wild weights", 0.01, FREE, True),
+        ("max(3*r, -r)", 8, 12, 3477, "whole twice aliased far wild weights", 0.3, FREE, False),
+        ("max(3*r, -r)", 3, 12, 14417, "twice far wild", 0, POSITIVE, False),
+        ("max(3*r, -r)", 3, 40, 6962, "whole twice aliased weights", 0.3, (-0.3, 0.5), False),
+        ("absolute", 8, 40, 7776, "whole aliased weights", 0, POSITIVE, True),
+        ("absolute", 3, 5, 6573, "twice aliased far", 0.01, FREE, True),
+        ("epsilon_insensitive(0.5)", 3, 5, 9523, "whole aliased far weights", 0.3, FREE, True),
+    ],
+)
+def test_flat_faces_and_far_vertices_match_a_linear_program(case):
+    check_against_a_linear_program(*case)
+
+
+def check_against_a_linear_program(loss, n, p, seed, quirks, l1, bounds, intercept):
     X, y = table(n, p, seed)
     if "whole" in quirks:
         X, y = np.round(X), np.round(y)

@@ -16,7 +16,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.rows import Block
 
 _BALANCED = 1e-9
-_MAX_WALLS = 8
+_STEEPER = (1.0, 1e2, 1e4, 1e6)
 
 
 class Step(NamedTuple):
@@ -68,16 +68,15 @@ class Small:
             return self._step(kinks, gradient, self._minimum(kinks, gradient, attempt))
         # A bound is a kink so steep that nothing can push past it.
         wall = 4 * (abs(gradient) + penalty.l1 + self._scale * (self.total or 1.0))
-        for _ in range(_MAX_WALLS):
-            kinks, gradient = self._with_corners(wall)
+        for steeper in _STEEPER:
+            kinks, gradient = self._with_corners(steeper * wall)
             found = self._minimum(kinks, gradient, attempt)
             target = self.theta + found.step
             breach = self.geometry.size(target - penalty.feasible(target))
-            held = found.imbalance <= _BALANCED and breach <= 1e-9 * self.typical + 1e3 * self.least
-            if held or not penalty.is_bounded:
-                return self._step(kinks, gradient, found)
-            wall *= 100
-        return self._step(kinks, gradient, found._replace(imbalance=math.inf))
+            if breach <= 1e-9 * self.typical + 1e3 * self.least:
+                break
+        # Beside a steep wall any force looks small, so the balance is held to the first wall's.
+        return self._step(kinks, gradient, found._replace(imbalance=steeper * found.imbalance))
 
     @property
     def _scale(self) -> np.ndarray:
@@ -105,25 +104,29 @@ class Small:
         # Wandering far along a flat face costs digits, so only a late attempt may.
         roam = 1.0 if attempt % 3 == 2 else 1e-4
         reach = 100 * (self.typical + geometry.unit + roam * geometry.size(theta)) / self._scale
+        vertex = None
         if self.hessian is None and attempt < 3 and simplex.is_quick(len(kinks.size), m):
-            found = simplex.minimum(kinks, gradient, self.least)
-            if found and found.imbalance <= 1e-11 and (abs(found.step) <= 100 * reach).all():
-                return found
+            vertex = simplex.minimum(kinks, gradient, self.least)
+            if vertex and vertex.imbalance <= 1e-11 and (abs(vertex.step) <= 100 * reach).all():
+                return vertex
         charged = self.least + self.penalty.value(theta) / (self.total or 1.0)
         hessian = np.zeros((m, m)) if self.hessian is None else self.hessian
-        return interior.minimum(kinks, gradient, hessian, reach, charged)
+        found = interior.minimum(kinks, gradient, hessian, reach, charged)
+        if vertex and vertex.precision <= 1e-9 * self.typical * self.total:  # far, but with digits
+            return vertex if vertex.imbalance <= _BALANCED < found.imbalance else found
+        return found
 
     def _step(self, kinks: Kinks, gradient: np.ndarray, found: Solution) -> Step:
         """The solution with its corners hit exactly, and judged by its duality gap."""
         theta, count = self.theta, len(self.owners)
         if not math.isfinite(found.step.sum()):
             return Step(theta, math.inf, 0.0, np.zeros(len(self.shares)))
-        target, coordinates = theta + found.step, kinks.coordinates
+        target, coordinates, snapped = theta + found.step, kinks.coordinates, 0.0
         if len(coordinates):
             corners = self._corners()[1]
             apart = abs(target[coordinates] - corners) * self._scale[coordinates]
-            touching = apart <= 1e-11 * self.typical
-            target[coordinates[touching]] = corners[touching]
+            touching = apart <= 1e-11 * self.typical + self.least
+            target[coordinates[touching]], snapped = corners[touching], apart[touching].sum()
             target = self.penalty.feasible(target)
         step = target - theta
         arguments = kinks.offset - kinks.times(step)
@@ -131,7 +134,9 @@ class Small:
             arguments[count:] = corners - target[coordinates]
         sizes = abs(arguments)
         terms = kinks.size * sizes
-        blur = 2 * self.geometry.rounding(target) * self.total + 4 * EPSILON * terms.sum()
+        blur = (
+            2 * self.geometry.rounding(target) + snapped
+        ) * self.total + 4 * EPSILON * terms.sum()
         gap = max(float((terms - found.duals * arguments).sum() - found.precision - blur), 0.0)
         slope = gradient if self.hessian is None else gradient + self.hessian @ step / 2
         decrease = float(kinks.size.dot(abs(kinks.offset) - sizes) - slope.dot(step))

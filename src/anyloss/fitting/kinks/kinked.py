@@ -132,7 +132,12 @@ class Kinked:
             step = Small(geometry, holding, near, theta, gradient, hessian, penalty).solve(attempt)
             if step.gap == math.inf and refined:
                 return True
-            if step.gap == math.inf and share == 1 and straight and self._is_far(step.theta):
+            if (
+                step.gap == math.inf
+                and share == 1
+                and straight
+                and self._is_endless(step.theta, penalty)
+            ):
                 raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
             if share < 1 and self._crossing(holding, step.theta) > 3 * share:
                 return False
@@ -194,9 +199,13 @@ class Kinked:
         hessian = Objective(geometry.rows, smooth, penalty).hessian(theta)[0]
         return hessian + damping * level * geometry.plain.matrix
 
-    def _is_far(self, target: np.ndarray) -> bool:
+    def _is_endless(self, target: np.ndarray, penalty: Penalty) -> bool:
+        """Whether the step is a very long one, and the objective is still falling beyond it."""
         geometry, theta = self.geometry, self.newton.theta
-        return geometry.size(target - theta) > 1e8 * (geometry.unit + geometry.size(theta))
+        if geometry.size(target - theta) <= 1e8 * (geometry.unit + geometry.size(theta)):
+            return False
+        beyond = penalty.feasible(theta + 1e4 * (target - theta))
+        return self._value(beyond, penalty) < self._value(target, penalty)
 
     def _crossing(self, holding: Holding, theta: np.ndarray) -> float:
         """The share of the sample that `theta` takes across a kink."""

@@ -60,8 +60,11 @@ def _vertex(
         pull = edges.dot(slopes)
         fall = abs(pull) - resistance
         j = (fall / np.sqrt(np.vecdot(edges, edges))).argmax()
-        if not fall[j] > _LEVEL and resistance[j := resistance.argmin()]:
-            break
+        if not fall[j] > _LEVEL:
+            if resistance[j := resistance.argmin()]:
+                break
+            nearness = edges[j] / arguments  # a level coordinate may meet kinks on one side only
+            pull[j] = nearness.max() + nearness.min()
         edge = edges[j] if pull[j] > 0 else -edges[j]
         nearness = edge / arguments
         order = nearness.argsort()[::-1]
@@ -79,8 +82,8 @@ def _vertex(
         return None
     targets = np.zeros(m)
     for j in np.flatnonzero(fall > -_LEVEL):
-        edge = np.sign(pull[j]) * edges[j]
-        if (nearest := (edge / arguments).max()) > _LEVEL / abs(offset).max():
+        edge = np.sign(pull[j]) * edges[j] * (abs(edges[j]) > _LEVEL)
+        if (nearest := (edge / arguments).max()) > 0:
             arguments -= edge / (2 * nearest)
             targets[j] = -np.sign(pull[j]) / (2 * nearest)
     return basis, slopes[:-1], targets
