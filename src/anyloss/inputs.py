@@ -201,7 +201,9 @@ def _labels(X: Any) -> list[Any] | None:
         if hasattr(type(X), "column_names")
         else getattr(X, "columns", None)
     )
-    return None if labels is None else list(labels)
+    return (
+        None if labels is None else labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    )
 
 
 def _names(X: Any) -> tuple[str, ...] | None:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,14 +81,17 @@ class Loss:
         return NAMED[self.name].tuning if self.name and self.setting is None else None
 
     def with_setting(self, value: float) -> "Loss":
-        return replace(self, setting=float(value))
+        return Loss(self.formula, self.columns, self.name, float(value))
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loss, (self.formula, self.columns, self.name, self.setting)  # without the code
+
+    @cached_property
     def cost(self) -> Cost:
         parameter = NAMED[self.name].parameter if self.name else None
         return _cost(self.formula, (parameter,) if parameter else self.columns)
 
-    @property
+    @cached_property
     def is_uniform(self) -> bool:
         """Whether it depends on the residual alone, and so is the same curve for every row."""
         return not (self.columns or self.cost.uses_y)

@@ -13,7 +13,7 @@ import numpy as np
 from anyloss.errors import InputError, Notice
 from anyloss.rows.arrays import checked_weights, numeric, vector
 from anyloss.rows.local import MAX_HEIGHT
-from anyloss.rows.threads import in_order
+from anyloss.rows.threads import folded
 
 __all__ = ["adjusted_r2", "mae", "mape", "mse", "r2", "rmse", "uncentred_r2"]
 
@@ -104,7 +104,7 @@ class _Pairs:
                 return np.sum(found, axis=0)
 
         count = -(-len(y) // _TASK)
-        totals = sum(in_order(task, count, None if count > 1 else 1), np.zeros(len(terms)))
+        totals = folded(np.add, task, count, None)
         if not np.isfinite(totals).all():  # only now is it worth looking for a NaN to name
             vector(y, "y"), vector(p, "p")
         return (totals / (len(y) if weights is None else weights.sum())).tolist()

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from anyloss.model import FilePath, Model
 
 __all__ = ["ConvergenceWarning", "Regressor", "load"]
 
-_SETTINGS = [field.name for field in fields(Settings)]
+_settings_of = attrgetter(*(field.name for field in fields(Settings)[1:]))  # all but the loss
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -189,7 +190,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self._fitted().save(path)
 
     def _settings(self) -> Settings:
-        return Settings(resolve(self.loss), *(getattr(self, name) for name in _SETTINGS[1:]))
+        return Settings(resolve(self.loss), *_settings_of(self))
 
     def _model_of(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()

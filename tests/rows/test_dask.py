@@ -218,9 +218,10 @@ def test_the_command_line_uses_a_cluster_and_resends_what_it_loses(
     assert found["coef"] == pytest.approx(fitted(*words)["coef"], rel=1e-9)
 
 
-def test_a_scheduler_that_is_gone_or_has_no_workers_is_refused(monkeypatch):
+def test_a_scheduler_that_is_gone_or_has_no_workers_is_refused(monkeypatch, tmp_path):
+    (path := tmp_path / "table.csv").write_text("x,y\n1,2\n2,5\n")
     monkeypatch.setattr(cluster, "PATIENCE", 0.5)
     with LocalCluster(n_workers=0, **LOOPBACK) as idle:
-        words = "fit", "table.csv", "--target", "y", "--scheduler", idle.scheduler_address
+        words = "fit", path, "--target", "y", "--scheduler", idle.scheduler_address
         assert "no workers" in refusal(run(*words))
     assert "No Dask scheduler answers" in refusal(run(*words))

@@ -1,6 +1,7 @@
 """What a step needs of a Hessian, and one that is small enough to factor."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
@@ -45,7 +46,9 @@ class Dense:
         """W with W'W the inverse of `scaled`, or None if that has a negative eigenvalue."""
         for ridge in _RIDGES:
             try:
-                return _inverse_cholesky(with_diagonal(self.scaled, ridge))
+                return _inverse_cholesky(
+                    with_diagonal(self.scaled, ridge) if ridge else self.scaled
+                )
             except np.linalg.LinAlgError:
                 continue
         return None
@@ -61,15 +64,21 @@ class Dense:
     def solve(
         self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
     ) -> np.ndarray:
-        scale = self.scale
-        if free is not None:
-            index, result = np.flatnonzero(free), np.zeros(len(v))
-            face, scale = self.scaled.take(index, 0).take(index, 1), scale[index]
-            result[index] = _solver_with_ridge(face, 1e-13)(v[index] / scale) / scale
-            return result
-        if (len(v) > _ONE_OFF or "root" in vars(self)) and (root := self.root) is not None:
-            return root.dot(v / scale).dot(root) / scale
-        return _solver_with_ridge(self.scaled.copy(), 1e-13)(v / scale) / scale
+        if free is None:
+            if len(v) <= _ONE_OFF and "root" not in vars(self):
+                with suppress(np.linalg.LinAlgError):
+                    scale = np.sqrt(self.diagonal)  # scaled rows make for sound pivots
+                    result = np.linalg.solve(self.matrix / scale[:, None], v / scale)
+                    if 0 < result.dot(v) < np.inf:
+                        return result
+            if (root := self.root) is not None:
+                return root.dot(v / self.scale).dot(root) / self.scale
+        index = np.arange(len(v)) if free is None else free.nonzero()[0]
+        face, scale = self.scaled.take(index, 0).take(index, 1), self.scale[index]
+        face.flat[:: len(index) + 1] += 1e-13
+        result = np.zeros(len(v))
+        result[index] = solver(face)(v[index] / scale) / scale
+        return result
 
 
 class Multiple(NamedTuple):
@@ -89,11 +98,6 @@ class Multiple(NamedTuple):
         self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
     ) -> np.ndarray:
         return self.plain.solve(v, free) / self.factor
-
-
-def _solver_with_ridge(matrix: np.ndarray, ridge: float) -> Callable[[np.ndarray], np.ndarray]:
-    matrix.flat[:: len(matrix) + 1] += ridge
-    return solver(matrix)
 
 
 def with_diagonal(matrix: np.ndarray, extra: float | np.ndarray) -> np.ndarray:

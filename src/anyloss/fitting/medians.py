@@ -48,8 +48,9 @@ def quantile(values: np.ndarray, below: float, weights: np.ndarray | None = None
     """The value with this much weight below it: midway between two, if it falls between them."""
     if weights is None:
         lower, upper = max(math.ceil(below) - 1, 0), min(math.floor(below), len(values) - 1)
-        values = np.partition(values, lower)
-        return float(values[lower] + values[upper:].min()) / 2
+        values = values.copy()
+        values.partition(lower)
+        return float(values[lower] + np.minimum.reduce(values[upper:])) / 2
     order = np.argsort(values)
     climb = np.cumsum(weights[order])
     ends = np.searchsorted(climb, [below * (1 - 1e-12), below * (1 + 1e-12)])

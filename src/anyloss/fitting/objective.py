@@ -28,6 +28,9 @@ Curves = Callable[[Block], Curve]
 
 
 def curves_of(loss: "Loss") -> Curves:
+    if loss.is_uniform:
+        curve = loss.on()
+        return lambda block: curve
     return lambda block: loss.on(block.y, block.data)
 
 
@@ -74,10 +77,10 @@ class Objective:
 
         def terms(block: Block) -> tuple[np.ndarray, float]:
             bend = _bend(curves, block, theta, signed)
-            return block.gram(bend), (np.maximum(bend, 0) if signed else bend).sum()
+            return block.gram(bend), np.add.reduce(np.maximum(bend, 0) if signed else bend)
 
         matrix, level = self.rows.mean(terms, tall=True)
-        return matrix, level
+        return matrix, float(level)
 
     def level(self, theta: np.ndarray) -> float:
         """The mean curvature."""
@@ -127,8 +130,9 @@ def mean_loss(rows: Rows, loss: "Loss", theta: np.ndarray) -> float:
 
 def _bend(curves: Curves, block: Block, theta: np.ndarray, signed: bool = False) -> np.ndarray:
     bend = curves(block).curvature(block.residual(theta))
-    if not np.isfinite(bend.sum()):
+    least = np.minimum.reduce(bend, initial=0)
+    if not math.isfinite(least + np.maximum.reduce(bend, initial=0)):
         # abs(r)^1.5 at zero, say. Any large number holds such a row in place well enough.
         finite = np.isfinite(bend)
         bend = np.where(finite, bend, abs(bend[finite]).max(initial=0))
-    return block.weighted(bend if signed or bend.min(initial=0) >= 0 else np.maximum(bend, 0))
+    return block.weighted(bend if signed or least >= 0 else np.maximum(bend, 0))

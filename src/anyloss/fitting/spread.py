@@ -1,5 +1,6 @@
 """Where each column lies and how widely it varies, without losing digits to a large offset."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +63,7 @@ def offset_of(look: Block) -> np.ndarray | None:
 
 def check_range(rows: Rows, squares: np.ndarray, y_square: float = 0.0) -> None:
     """Name the cell or the column that makes a sum of squares other than finite."""
-    if not np.isfinite(squares.sum() + y_square):
+    if not math.isfinite(np.add.reduce(squares) + y_square):
         rows.check_finite()
         bad = np.flatnonzero(~np.isfinite(squares))
         name = f'Column "{rows.names[bad[0]]}"' if len(bad) else "y"

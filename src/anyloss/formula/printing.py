@@ -63,6 +63,7 @@ ARRAY_FUNCTIONS: dict[str, Any] = {
     **NUMPY,
     "max": np.maximum,
     "min": np.minimum,
+    "clip": lambda u, low, high: np.asarray(u).clip(low, high),  # np.clip has slow wrappers
     "integer_power": integer_power,
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_UNLOCKED = 500  # entries of a result, past which matmul releases the interpreter lock
+from anyloss.rows import products
 
 
 @dataclass(slots=True)
@@ -73,23 +73,26 @@ class Block:
     def times(self, theta: np.ndarray) -> np.ndarray:
         """The predictions. `theta` may have a column for each of several models."""
         if not self.intercept:
-            return self.X @ theta
-        product = self.X @ theta[:-1]
+            return self._times(theta)
+        product = self._times(theta[:-1])
         product += theta[-1]
         return product
 
     def residual(self, theta: np.ndarray) -> np.ndarray:
         if not self.intercept:
-            return self.y - self.X @ theta
+            return self.y - self._times(theta)
         # The intercept goes first: a large offset in y then cancels before anything is rounded.
         residual = self.y - theta[-1]
-        residual -= self.X @ theta[:-1]
+        residual -= self._times(theta[:-1])
         return residual
+
+    def _times(self, coef: np.ndarray) -> np.ndarray:
+        return self.X @ coef if self.is_sparse else products.times(self.X, coef)
 
     def transposed(self, v: np.ndarray) -> np.ndarray:
         """X'v. The row weights play no part."""
         X = self.X
-        product = X.T @ v if self.is_sparse else _dot(v, X)
+        product = X.T @ v if self.is_sparse else products.summed(v, X)
         return np.concatenate([product, [v.sum()]]) if self.intercept else product
 
     def gram(self, v: np.ndarray | None = None) -> np.ndarray:
@@ -100,12 +103,8 @@ class Block:
         X = self.X
         if self.is_sparse:
             inner = (X.T @ (X if v is None else X.multiply(v[:, None]))).toarray()
-        elif v is None or v.min(initial=0) >= 0:
-            # An array times its own transpose takes half the work.
-            root = X if v is None else X * np.sqrt(v)[:, None]
-            inner = _dot(root.T, root)
         else:
-            inner = _dot(X.T, X * v[:, None])
+            inner = products.gram(X, v)
         if not self.intercept:
             return inner
         gram = np.empty((len(inner) + 1,) * 2)
@@ -209,21 +208,3 @@ def _rows_of(X: Any, index: np.ndarray) -> Any:
     if not isinstance(X, np.ndarray) or not X.flags.forc:
         return X[index]
     return X.take(index, axis=0) if X.flags.c_contiguous else X.T.take(index, axis=1).T
-
-
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """a @ b, in a way that lets other threads run.
-
-    np.dot always does, but copies a strided view. matmul does only if its result is large, so a
-    small one is computed as a stack of partial sums.
-    """
-    if a.flags.forc and b.flags.forc:
-        return np.dot(a, b)
-    left = np.atleast_2d(a)
-    count = _UNLOCKED // max(len(left) * b.shape[1], 1) + 1
-    if count == 1 or len(b) < 64 * count:
-        return a @ b
-    end = len(b) - len(b) % count
-    parts = left[:, :end].reshape(len(left), count, -1).swapaxes(0, 1)
-    total = (parts @ b[:end].reshape(count, end // count, -1)).sum(axis=0)
-    return total.reshape(a.shape[:-1] + b.shape[1:]) + a[..., end:] @ b[end:]

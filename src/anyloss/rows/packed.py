@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from anyloss.rows import products
 from anyloss.rows.block import Block
 
 MAX_PACKED_COLUMNS = 32  # past this the arithmetic outweighs the calls, and the copy does not pay
@@ -41,9 +42,11 @@ class Packed(Block):
             last[1].setflags(write=False)
         return last[1]
 
+    def _times(self, coef: np.ndarray) -> np.ndarray:
+        return self.stored.dot(coef)
+
     def transposed(self, v: np.ndarray) -> np.ndarray:
         return self.columns.dot(v)
 
     def gram(self, v: np.ndarray | None = None) -> np.ndarray:
-        columns = self.columns
-        return (columns if v is None else columns * v).dot(columns.T)
+        return products.gram(self.columns.T, v)

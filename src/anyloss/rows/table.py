@@ -25,8 +25,12 @@ class Storage(Protocol):
         ...
 
 
+def plus(first: Terms, second: Terms) -> Terms:
+    return tuple(map(operator.add, first, second))
+
+
 def add(terms: Iterable[Terms]) -> Terms:
-    return reduce(lambda a, b: tuple(map(operator.add, a, b)), terms)
+    return reduce(plus, terms)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -40,23 +40,43 @@ def single_threaded_blas() -> Iterator[None]:
                 guard.limits.restore_original_limits()
 
 
-def in_order(task: Callable[[int], T], count: int, threads: int | None) -> Iterator[T]:
-    """The results of tasks 0, 1, 2 and so on. Only a few are computed ahead of their use."""
-    threads = _thread_count(threads)
-    if threads == 1:
-        yield from map(task, range(count))
-        return
-    pool, waiting = _pool(threads), deque[Future[T]]()
-    try:
-        for index in range(count):
-            waiting.append(pool.submit(task, index))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        for future in waiting:
-            future.cancel()
+def folded(
+    combine: Callable[[T, T], T], task: Callable[[int], T], count: int, threads: int | None
+) -> T:
+    """The results of tasks 0, 1, 2 and so on, combined in that order whichever thread ran them.
+
+    The caller works too, and each thread takes the next task itself, so none waits for another.
+    """
+    helpers = min(_thread_count(threads), count) - 1
+    if not helpers:
+        return reduce(combine, map(task, range(count)))
+    indices, lock = iter(range(count)), threading.Lock()
+    ready: dict[int, T] = {}
+    errors: dict[int, Exception] = {}
+    end = 0  # ready[0] is the total of the results up to this one
+
+    def work() -> None:
+        nonlocal end
+        try:
+            for index in indices:
+                ready[index] = task(index)
+                with lock:
+                    while 0 in ready and end + 1 in ready:
+                        ready[0], end = combine(ready[0], ready.pop(end + 1)), end + 1
+        except Exception as error:
+            errors[index] = error
+        finally:
+            deque(indices, maxlen=0)  # after an error or an interrupt, the others stop too
+
+    pool = _pool(_thread_count(threads) - 1)
+    started = [pool.submit(work) for _ in range(helpers)]
+    work()
+    for future in started:
+        if not future.cancel():
+            future.result()
+    if errors:
+        raise errors[min(errors)]
+    return ready[0]
 
 
 def _thread_count(asked: int | None) -> int:
@@ -64,6 +84,13 @@ def _thread_count(asked: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = asked or -1
     return asked if asked > 0 else max((cores or 1) + 1 + asked, 1)
+
+
+@cache
+def has_small_kernels() -> bool:
+    """Whether BLAS has kernels for small products, as OpenBLAS has for AVX-512."""
+    kinds = {found.get("architecture") for found in _libraries().info()}
+    return bool(kinds & {"SkylakeX", "Cooperlake", "SapphireRapids"})
 
 
 @cache

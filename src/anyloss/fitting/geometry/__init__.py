@@ -8,7 +8,6 @@ import numpy as np
 
 from anyloss.fitting.curvature import Dense
 from anyloss.fitting.geometry.basis import Basis
-from anyloss.fitting.medians import median
 from anyloss.fitting.moments import EPSILON, Moments
 from anyloss.fitting.spread import check_range
 from anyloss.rows import Block, Rows
@@ -71,9 +70,9 @@ class Geometry:
     @cached_property
     def unit(self) -> float:
         """The size of a typical target that is not zero."""
-        y = self.look.y[:: len(self.look) // 500 + 1]
-        y = abs(y[y != 0])
-        return median(y) if len(y) else 1.0
+        sizes = abs(self.look.y[:: len(self.look) // 500 + 1])
+        sizes.sort()
+        return float(sizes[-(np.count_nonzero(sizes) + 1) // 2]) or 1.0
 
     def size(self, theta: np.ndarray) -> float:
         """How large the terms of a prediction are."""

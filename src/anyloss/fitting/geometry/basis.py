@@ -32,10 +32,10 @@ class Basis:
 
     def to_user(self, theta: np.ndarray) -> np.ndarray:
         coef, rest = self._split(theta)
-        coef = coef if self.axes is None else self.axes @ coef
-        return np.concatenate(
-            [coef, rest if self.shift is None else rest - np.dot(self.shift, coef)]
-        )
+        model = theta.copy() if self.axes is None else np.concatenate([self.axes @ coef, rest])
+        if self.shift is not None:
+            model[-1] -= self.shift.dot(model[:-1])
+        return model
 
     def from_user(self, model: np.ndarray) -> np.ndarray:
         coef, rest = self._split(model)

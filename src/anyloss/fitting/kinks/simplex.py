@@ -16,7 +16,7 @@ _NUDGES = scrambled(np.arange(1021)) + 0.5
 
 def is_quick(count: int, m: int) -> bool:
     """Whether about 3m pivots on this many kinks cost less than an interior method."""
-    return 0 < m <= count and m * m * (count + 2000) <= 2**22
+    return 0 < m <= count and m * (m + 10) * count <= 2**20
 
 
 def minimum(kinks: Kinks, gradient: np.ndarray, least: float) -> Solution | None:

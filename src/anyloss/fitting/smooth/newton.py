@@ -111,14 +111,16 @@ class Newton:
             gaps.append(gap)
             full_steps = full_steps + 1 if trial.length == 1 else 0
             slow = trial.length < 0.2 or _passes_left(gaps, tol) > price + 2
-            stale = price <= _CHEAP or (slow and not self._constant)
+            # A full step that ends level shows that the curvature has not changed on the way.
+            exact = trial.length == 1 and abs(trial.slope) < -1e-9 * slope
+            stale = (price <= _CHEAP and not exact) or (slow and not self._constant)
 
     def _price(self, objective: Objective) -> float:
         """About how many passes a Hessian costs. A pass over a short table is mostly overhead."""
         rows, m = objective.rows, len(self.theta)
         if self.geometry.plain is None:
             return 1.0
-        if rows.size * m + m**3 < 2**23:
+        if (rows.size + 10 * rows.n) * m + m**3 < 2**23:
             return 1.0
         per_cell = rows.size / rows.n * (30 if rows.is_sparse else 1) + m**3 / rows.size
         return 3.6 + per_cell / 25

@@ -13,7 +13,7 @@ import numpy as np
 
 from anyloss.descent import Iterate, last
 from anyloss.fitting import starting
-from anyloss.fitting.objective import Curve, Curves, Objective
+from anyloss.fitting.objective import Curve, Curves, Objective, curves_of
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.newton import Newton
 from anyloss.rows import Rows
@@ -51,7 +51,7 @@ class Stretch:
     def curves(self) -> Curves:
         loss, stretch = self.loss, self.value
         if stretch == 1:
-            return lambda block: loss.on(block.y, block.data)
+            return curves_of(loss)
         return lambda block: _Stretched(loss.on(block.y, block.data), stretch)
 
     def steps(

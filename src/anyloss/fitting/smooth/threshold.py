@@ -35,7 +35,7 @@ class Threshold:
 
     def steps(self, rows: Rows, penalty: Penalty, tol: float) -> Iterator[Iterate]:
         newton = self.newton
-        tried = self.value or self._implied(rows)
+        tried = self.value or self._implied(rows, newton.geometry.rounding(newton.theta))
         if newton.geometry.is_small:
             yield starting.iterate(rows, self._given.with_setting(tried), penalty, newton.theta)
         low, high, change = 0.0, math.inf, 0.1
@@ -45,8 +45,9 @@ class Threshold:
             objective = Objective(rows, curves_of(self._given.with_setting(tried)), penalty)
             share = 0.0 if careful else 1e-3 if newton.geometry.is_small else 0.1
             reached = last(newton.steps(objective, max(share * min(change, 0.1) ** 2, tol / 4)))
-            self.value = implied = self._implied(rows)
-            change = max(abs(implied - tried) - self._rounding(), 0) / tried
+            rounding = newton.geometry.rounding(newton.theta)
+            self.value = implied = self._implied(rows, rounding)
+            change = max(abs(implied - tried) - rounding, 0) / tried
             if careful:
                 low, high = (tried, high) if implied > tried else (low, tried)
                 if high < low * (1 + 1e-12):  # the scale jumps across its fixed point
@@ -60,7 +61,7 @@ class Threshold:
             following = _secant(tried, implied, before)
             if careful and not (low < following < high and count % 2) and low and high < math.inf:
                 following = math.sqrt(low * high)
-            before, tried = (tried, implied), max(following, 16 * self._rounding())
+            before, tried = (tried, implied), max(following, 16 * rounding)
 
     def _rise_from(self, tried: float) -> float:
         """What the threshold's last small move adds to the objective. A sample can tell that."""
@@ -68,15 +69,12 @@ class Threshold:
         before = self._given.with_setting(tried)
         return mean_loss(sample, self.loss, theta) - mean_loss(sample, before, theta)
 
-    def _implied(self, rows: Rows) -> float:
+    def _implied(self, rows: Rows, rounding: float) -> float:
         theta, tuning = self.newton.theta, self._given.tuning
         assert tuning is not None
         median = median_residual(rows, theta, self.newton.geometry.look)
         # Where most rows fit exactly the scale is zero, and less than rounding means nothing.
-        return max(tuning * median / NORMAL_MEDIAN, 16 * self._rounding())
-
-    def _rounding(self) -> float:
-        return self.newton.geometry.rounding(self.newton.theta)
+        return max(tuning * median / NORMAL_MEDIAN, 16 * rounding)
 
 
 def _secant(tried: float, implied: float, before: tuple[float, float] | None) -> float:
