@@ -52,6 +52,8 @@ class Solver:
         self._has_start = start is not None
         theta = starting.constant(geometry) if start is None else geometry.basis.from_user(start)
         self.newton = Newton(geometry, theta)
+        if loss.bend is not None and geometry.sample is geometry.rows:
+            self.newton.fix_curvature(loss.bend)
         self._kinked = Kinked(loss, self.newton) if kinked else None
         self._threshold = Threshold(loss, self.newton, threshold) if loss.tuning else None
         self._is_new = True
@@ -139,7 +141,7 @@ class Solver:
         objective: Objective = FromMoments(geometry.rows, curves, penalty, moments, bend)
         start = objective.at(newton.theta)
         yield Iterate(start.theta, start.value, math.nan)
-        newton.leap(objective, start, bend)
+        newton.leap(objective, start)
         if (
             geometry.is_small
             or bend * moments.rounding(newton.theta) > 1e-8 * objective.at(newton.theta).value

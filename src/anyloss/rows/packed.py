@@ -8,6 +8,7 @@ from anyloss.rows import products
 from anyloss.rows.block import Block
 
 MAX_PACKED_COLUMNS = 32  # past this the arithmetic outweighs the calls, and the copy does not pay
+_WORTH_THINNING = 2**15  # cells
 
 
 @dataclass(slots=True)
@@ -49,4 +50,8 @@ class Packed(Block):
         return self.columns.dot(v)
 
     def gram(self, v: np.ndarray | None = None) -> np.ndarray:
-        return products.gram(self.columns.T, v)
+        columns = self.columns
+        if v is not None and columns.size > _WORTH_THINNING and 3 * np.count_nonzero(v) < len(v):
+            kept = (v != 0).nonzero()[0]
+            columns, v = columns.take(kept, axis=1), v[kept]
+        return products.gram(columns.T, v)

@@ -40,14 +40,14 @@ class Holding:
         r, total = block.residual(theta), np.zeros(len(block))
         for (at, size, _), side in self._sides(block):
             argument = r - at
-            total += size * np.clip(abs(argument) - side * argument - least, 0.0, np.inf)
+            total += size * np.maximum(abs(argument) - side * argument - least, 0.0)
         return total
 
     def _sides(self, block: Block, r: np.ndarray | None = None) -> Iterator[tuple["Kink", Any]]:
         """Each kink with its slope over its size: -1 or 1, or between them within the width."""
         r = block.residual(self.anchor) if r is None else r
         for kink in Smooth.of(self.loss, block).kinks:
-            yield kink, np.clip((r - kink.at) * (1 / self.width), -1.0, 1.0)
+            yield kink, ((r - kink.at) * (1 / self.width)).clip(-1.0, 1.0)
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,9 @@ class Smooth:
         return _uniform(loss) if loss.is_uniform else _smooth(loss, block.y, block.data)
 
     def value_and_slope(self, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A straight loss may give one slope for all the rows."""
         if self.line is not None:
-            return self.line[0] + self.line[1] * r, self.slope(r)
+            return self.line[0] + self.line[1] * r, self.line[1]
         r = self._clear(r)
         value, slope = self.curve.value_and_slope(r)
         for at, size, _ in self.kinks:
@@ -36,7 +37,7 @@ class Smooth:
         return value, slope
 
     def slope(self, r: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(self.line[1], r.shape) if self.line else self.value_and_slope(r)[1]
+        return self.line[1] if self.line else self.value_and_slope(r)[1]
 
     def curvature(self, r: np.ndarray) -> np.ndarray:
         return np.zeros(r.shape) if self.line is not None else self.curve.curvature(self._clear(r))
@@ -63,12 +64,15 @@ class Rounded:
     def value_and_slope(self, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         value, slope = self.smooth.value_and_slope(r)
         for at, size, _ in self.smooth.kinks:
-            argument = r - at if np.any(at) else r
-            inside = np.clip(argument, -self.width, self.width)
-            pull = inside * (size / self.width)
-            value = value + pull * (argument - 0.5 * inside) + size * self.width / 2
-            slope = slope + pull
-        return value, slope
+            argument = r - at if np.count_nonzero(at) else r
+            pull = argument.clip(-self.width, self.width)
+            rise = pull * -0.5
+            rise += argument
+            pull *= size / self.width
+            rise *= pull
+            rise += size * self.width / 2
+            value, slope = np.add(rise, value, out=rise), np.add(pull, slope, out=pull)
+        return value, slope if slope.shape == r.shape else np.broadcast_to(slope, r.shape)
 
     def curvature(self, r: np.ndarray) -> np.ndarray:
         bend = self.smooth.curvature(r)

@@ -27,7 +27,7 @@ def minimum(kinks: Kinks, gradient: np.ndarray, least: float) -> Solution | None
     # With the sizes multiplied in, every kink's slope lies between -1 and 1.
     columns, offset = kinks.matrix() * kinks.size, kinks.offset * kinks.size
     # Kinks that meet in one point could be pivoted on for ever, so part them by their rounding.
-    nudges = np.resize(_NUDGES, len(offset)) * (least * kinks.size)
+    nudges = _NUDGES.take(np.arange(len(offset)), mode="wrap") * (least * kinks.size)
     if (found := _vertex(columns, offset + nudges, gradient)) is None:
         return None
     basis, slopes, targets = found

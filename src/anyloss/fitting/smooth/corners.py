@@ -81,7 +81,9 @@ def _approached(
     The rounds end when they add little to the decrease."""
     origin, first, gained = theta, gradient, 0.0
     for _ in range(_MAX_FACES):
-        theta = curvature.swept(gradient, theta, penalty)
+        theta, done = curvature.swept(gradient, theta, penalty, slack)
+        if done:
+            break
         gradient = first + curvature.times(theta - origin)
         steepest = penalty.steepest(theta, gradient)
         step = -curvature.solve(steepest, ~penalty.at_corner(theta), slack)

@@ -12,7 +12,6 @@ from anyloss.rows import Block, Rows
 
 _MAX_PRODUCTS = 20_000
 _FACE_PRODUCTS = 25  # a face is soon left, so it is not worth solving exactly
-_SWEEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +83,22 @@ class Implicit:
             direction = step + size / before * direction
         return result
 
-    def swept(self, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty) -> np.ndarray:
-        """A lower point of the quadratic with corners, by coordinate descent or a proximal step."""
+    def swept(
+        self, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty, slack: float
+    ) -> tuple[np.ndarray, bool]:
+        """A lower point of the quadratic with corners, by coordinate descent or a proximal step,
+        and whether it is as good as the minimum."""
         if self.columns is None:
-            return self._stepped(gradient, theta, penalty)
+            return self._stepped(gradient, theta, penalty), False
         X, mean, target = self.columns, self._mean, theta.copy()
         facts = (gradient - mean * gradient[-1], self._sums[1], mean, self._variance, self.ridge)
         limits = penalty.l1, penalty.lower, penalty.upper
         bend = self.bend / self.rows.weight
-        sweeps.compiled()(X.indptr, X.indices, X.data, bend, facts + limits, target, _SWEEPS)
+        cells = X.indptr, X.indices, X.data
+        done = sweeps.compiled()(*cells, bend, facts + limits, target, float(slack))
         if self.intercept:
             target[-1] -= gradient[-1] / self.diagonal[-1] + np.dot(mean, target - theta)
-        return target
+        return target, done
 
     def _stepped(self, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty) -> np.ndarray:
         rate = np.where(self.diagonal > 0, 1 / self.diagonal, 0)

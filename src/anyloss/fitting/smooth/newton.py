@@ -42,11 +42,13 @@ class Newton:
         self.level, self.damping = 0.0, _LEAST_DAMPING
         self._assume(None, 0.0)
 
-    def leap(self, objective: Objective, start: Point, bend: float) -> None:
-        """Go straight to the minimum of a loss whose curvature is `bend` everywhere."""
-        if not self._constant:
-            self._assume(None, bend)
-            self._constant, self.damping = True, 0.0
+    def fix_curvature(self, bend: float) -> None:
+        """For a loss whose curvature is `bend` everywhere, and so is never measured."""
+        self._assume(None, bend)
+        self._constant, self.damping = True, 0.0
+
+    def leap(self, objective: Objective, start: Point) -> None:
+        """Go straight to the model's minimum, which under a fixed curvature is the true one."""
         self.theta = self._aim(objective, start, 0.0)[0]
 
     def _assume(self, hessian: np.ndarray | None, level: float) -> None:
@@ -135,7 +137,7 @@ class Newton:
         geometry, hessian, penalty = self.geometry, self.hessian, objective.penalty
         plain, extra = geometry.plain, self.level * (self.damping + (hessian is None))
         if plain is None:
-            bends = hessian + extra * geometry.weights
+            bends = extra * geometry.weights + (0.0 if hessian is None else hessian)
             columns = geometry.columns if penalty.has_corners else None
             return Implicit(
                 objective.rows, bends, 2 * penalty.l2, geometry.basis.intercept, columns
@@ -160,13 +162,12 @@ class Newton:
             target = corners.minimum(curvature, gradient, theta, penalty, tol * magnitude)
             step = target - theta
             slope = float(gradient.dot(step)) + penalty.rise(theta, target)
-            decrease = -slope - float(step.dot(curvature.times(step))) / 2
         else:
             step = -self._memory.solve(
                 gradient, lambda v: curvature.solve(v, None, tol * magnitude)
             )
             target, slope = theta + step, float(gradient.dot(step))
-            decrease = -slope / 2
+        decrease = -slope / 2
         rounding = EPSILON * magnitude + float(curvature.diagonal.dot((4 * EPSILON * theta) ** 2))
         if decrease > 1e-3 * magnitude:  # perhaps an exact fit, by a model that is near zero
             rounding += self.level * (EPSILON * self.geometry.unit) ** 2
@@ -206,9 +207,9 @@ class Newton:
         return trial
 
     def _learn(self, point: Point, trial: Trial[Point], remember: bool) -> None:
-        if trial.length < 0.2:
+        if trial.length < 0.2 and not self._constant:
             self.damping = min(max(self.damping, 1e-5) / max(trial.length, 1e-3), 1.0)
-        elif trial.length >= 1:
+        elif trial.length >= 1 and not self._constant:
             self.damping = max(self.damping / (10 * trial.length), _LEAST_DAMPING)
         if trial.length and remember:
             there = trial.point

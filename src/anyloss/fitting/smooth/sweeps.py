@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+_MAX_SWEEPS = 50
+_SLOW = 0.6  # from this ratio of one sweep's gain to the last, conjugate gradients do better
+
 
 @cache
-def compiled() -> Callable[..., None]:
+def compiled() -> Callable[..., bool]:
     from numba import njit
 
     options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}}
@@ -19,21 +22,21 @@ def compiled() -> Callable[..., None]:
 
 
 def _sweep(
-    starts: Any,
-    rows: Any,
-    values: Any,
-    bend: Any,
-    columns: Any,
-    theta: Any,
-    count: int,
-) -> None:
-    """Minimise along each coefficient in turn, `count` times over. The intercept is kept at its
-    best throughout, which is to say that the columns are centred without being filled in."""
+    starts: Any, rows: Any, values: Any, bend: Any, columns: Any, theta: Any, slack: float
+) -> bool:
+    """Minimise along each coefficient in turn, until that gains little or gains slowly. Returns
+    whether what is left is little beside `slack`, or beside what was gained.
+
+    The intercept is kept at its best throughout, which is to say that the columns are centred
+    without being filled in.
+    """
     gradient, total, mean, variance, ridge, l1, lower, upper = columns
     origin = theta.copy()
     pull = np.zeros(len(bend))  # bend times the change in each prediction
     drift = 0.0  # the change in the mean prediction
-    for _ in range(count):
+    gained, gain = 0.0, np.inf
+    for count in range(_MAX_SWEEPS):
+        before, gain = gain, 0.0
         for j in range(len(starts) - 1):
             if variance[j] <= 0:
                 continue
@@ -48,6 +51,14 @@ def _sweep(
             if move != 0:
                 theta[j] = best
                 drift += move * mean[j]
+                gain += variance[j] * move * move / 2
                 for k in range(first, last):
                     row = np.uint32(rows[k])
                     pull[row] += move * values[k] * bend[row]
+        gained += gain
+        # Gaining less than `slack` in all will count as convergence, so that needs more proof.
+        if gain <= max(1e-7 * gained, (0.1 if gained > slack else 1e-3) * slack):
+            return True
+        if count >= 3 and gain > _SLOW * before:
+            break
+    return False
