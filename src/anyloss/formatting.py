@@ -21,13 +21,27 @@ def number(value: float | None, digits: int = 8) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Rows of cells as lines. The first `left` columns are set left, and the others right."""
+    """Rows of cells as lines. The first `left` columns are set left, and the others right.
+
+    >>> print(aligned([["東京", "1"], ["Oslo", "22"]]))
+    東京   1
+    Oslo  22
+    """
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
-            cell.ljust(width) if at < left else cell.rjust(width)
+            (cell.ljust if at < left else cell.rjust)(width + len(cell) - _width(cell))
             for at, (cell, width) in enumerate(zip(row, widths, strict=True))
         ).rstrip()
         for row in cells
     )
+
+
+def _width(cell: str) -> int:
+    """On a terminal, where some characters are double and some have no width."""
+    if cell.isascii():
+        return len(cell)
+    from rich.cells import cell_len
+
+    return cell_len(cell)

@@ -4,6 +4,7 @@ A metric that is undefined for its input is NaN, and a `Notice` gives the reason
 """
 
 import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -104,7 +105,7 @@ class _Pairs:
                 return np.sum(found, axis=0)
 
         count = -(-len(y) // _TASK)
-        totals = folded(np.add, task, count, None)
+        totals = folded(operator.add, task, count, None)
         if not np.isfinite(totals).all():  # only now is it worth looking for a NaN to name
             vector(y, "y"), vector(p, "p")
         return (totals / (len(y) if weights is None else weights.sum())).tolist()

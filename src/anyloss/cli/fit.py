@@ -90,7 +90,11 @@ def fit(
     if json:
         print_json(_as_json(table, held_out, result, judged))
     else:
-        blocks = [_equation(table.target, names, result), _account(table, result, judged)]
+        from anyloss.fitting.link import Link
+
+        # Under a link the line gives the loss's own p, such as a logarithm, and not the target.
+        predicted = "p" if Link.of(rows, resolved) else table.target
+        blocks = [_equation(predicted, names, result), _account(table, result, judged)]
         print(*blocks, *[result.message] * accepted, sep="\n\n")
     if not accepted:
         raise FitError(_refusal(result, saving=save is not None))

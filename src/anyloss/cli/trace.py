@@ -24,12 +24,14 @@ def print_minimize_trace(result: "Minimum", beside_json: bool) -> None:
 
 
 def print_fit_trace(fit: "Fit", names: Sequence[str], beside_json: bool) -> None:
+    from anyloss.formula.cost import P, R, Y
     from anyloss.formula.operations import number as constant
     from anyloss.formula.printing import as_text
 
     cost, penalty = fit.loss.cost, fit.penalty
     setting = {} if fit.loss.setting is None else {cost.arguments[2]: constant(fit.loss.setting)}
-    value, slope = (as_text(part.xreplace(setting)) for part in (cost.value, -cost.slope))
+    as_written = setting | ({} if cost.written.has(R) else {R: Y - P})
+    value, slope = (as_text(part.xreplace(as_written)) for part in (cost.written, -cost.slope))
     charge = " + l1*sign(coef)" * bool(penalty.l1.any()) + " + 2*l2*coef" * bool(penalty.l2.any())
     gradient = [
         f"loss = {value}, where r = y - p",

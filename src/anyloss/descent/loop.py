@@ -33,6 +33,11 @@ class Outcome(StrEnum):
     DIVERGED = "diverged"
     NO_MINIMUM = "no minimum"
 
+    @property
+    def failed(self) -> bool:
+        """Whether the last point is of no use at all."""
+        return self in (Outcome.DIVERGED, Outcome.NO_MINIMUM)
+
 
 class Stop(Exception):
     """Raised by a method that can see that going on is useless."""
@@ -42,7 +47,7 @@ class Stop(Exception):
         self.outcome = outcome
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     x: np.ndarray
     objective: float

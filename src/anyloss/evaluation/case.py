@@ -10,9 +10,9 @@ import numpy as np
 from anyloss.descent import History
 from anyloss.errors import InputError
 from anyloss.evaluation.framing import best_in_view
-from anyloss.evaluation.linking import best_predictions, linked
+from anyloss.evaluation.linking import best_predictions
 from anyloss.evaluation.parameters import has_intercept, penalty_of, theta_of
-from anyloss.fitting.link import Link
+from anyloss.fitting.link import Link, linked
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN

@@ -9,7 +9,6 @@ import numpy as np
 from anyloss.descent import History, Outcome
 from anyloss.errors import did_you_mean
 from anyloss.evaluation.display import Displayed, Part
-from anyloss.evaluation.framing import FAILURES
 from anyloss.evaluation.measures import METRICS, why_undefined
 from anyloss.fitting import Fit, Settings
 from anyloss.formatting import number
@@ -47,7 +46,7 @@ class Contender:
 
     @property
     def failed(self) -> bool:
-        return self.fit.outcome in FAILURES
+        return self.fit.outcome.failed
 
     @property
     def coef(self) -> np.ndarray:
@@ -174,7 +173,7 @@ class Comparison(Displayed):
         intercept = self.contenders[0].fit.has_intercept
         columns = [["", *["intercept"] * intercept, *self.names]]
         for each in self.contenders:
-            values = np.roll(each.fit.model, intercept).tolist()
+            values = np.roll(each.fit.x, intercept).tolist()
             columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])
         return Part("Coefficients", list(zip(*columns, strict=True)))
 

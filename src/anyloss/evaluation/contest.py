@@ -11,12 +11,12 @@ import numpy as np
 from anyloss import fitting
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation.comparison import Comparison, Contender
-from anyloss.evaluation.linking import OWN_SCALE, linked
+from anyloss.evaluation.linking import OWN_SCALE
 from anyloss.evaluation.measures import measure, pooled
 from anyloss.evaluation.splitting import Splitter
 from anyloss.fitting import Fit, Settings
 from anyloss.fitting.folds import Fold
-from anyloss.fitting.link import Link
+from anyloss.fitting.link import Link, linked
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.validation import with_pilot_threshold
 from anyloss.losses import Loss, LossLike, resolve
@@ -114,6 +114,8 @@ class _Judge:
         try:
             fit = self.fitter(self.rows, self.splitter.settings(self.rows, settings))
         except FitError as error:
+            if error.fit is None:  # the rows were lost, which is no fault of this contender
+                raise
             return Contender(label, settings, error.fit)
         found = Contender(label, settings, fit, measure(self.rows, fit))
         return self._validated(found) if self.folds else found
@@ -143,7 +145,7 @@ class _Judge:
 
 def _pooled_cost(score: Loss, parts: list[tuple[Rows, Fit]]) -> float:
     means = [
-        mean_loss(*linked(part.with_model(fit.has_intercept), score), fit.model)
+        mean_loss(*linked(part.with_model(fit.has_intercept), score), fit.x)
         for part, fit in parts
     ]
     return float(np.average(means, weights=[part.weight for part, _ in parts]))

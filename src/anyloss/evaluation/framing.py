@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from anyloss.descent import History, Outcome
+from anyloss.descent import History
 
-FAILURES = Outcome.DIVERGED, Outcome.NO_MINIMUM
 _RUNAWAY = 30  # times the objective at the start
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.evaluation.case import SAMPLE, Case, Column, column_of, position
-from anyloss.evaluation.framing import FAILURES, best_in_view, in_view
-from anyloss.evaluation.linking import linked
+from anyloss.evaluation.framing import best_in_view, in_view
+from anyloss.fitting.link import linked
 from anyloss.fitting.objective import Objective, curves_of
 from anyloss.rows import Block, Rows
 from anyloss.rows.table import scrambled
@@ -81,7 +81,7 @@ class Landscape:
 
 def of_function(result: "Minimum", count: int, chosen: Sequence[Column] = ()) -> Landscape:
     """Over `count` variables: those chosen, and then those that moved furthest."""
-    failed = result.outcome in FAILURES
+    failed = result.outcome.failed
     framed, path = in_view(result.history, failed), result.path
     anchor = path[best_in_view(result.history)] if failed else result.x
     moved = np.argsort(-np.ptp(path[:framed], axis=0), kind="stable").tolist()

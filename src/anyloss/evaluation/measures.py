@@ -11,7 +11,7 @@ from anyloss.descent import Outcome
 from anyloss.errors import InputError
 from anyloss.evaluation.parameters import Linear, parameter_count
 from anyloss.fitting.fit import Problem, solve
-from anyloss.fitting.link import Link
+from anyloss.fitting.link import Link, least_loss
 from anyloss.fitting.penalty import Penalty
 from anyloss.losses import Loss, resolve
 from anyloss.rows import Block, Rows
@@ -119,6 +119,8 @@ def _share_removed(cost: float, rows: Rows, loss: Loss, link: Link | None) -> fl
     empty = rows.with_columns(np.zeros(0, int))
     if rows.span <= _MAX_KEPT_ROWS:
         empty = settled(empty)
+    if link:
+        empty, loss = link.applied(empty), link.loss
     try:
         with np.errstate(all="ignore"):
             best = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
@@ -129,7 +131,7 @@ def _share_removed(cost: float, rows: Rows, loss: Loss, link: Link | None) -> fl
     flat, perfect = best.objective, 0.0
     # A loss with a link, or one that goes below zero, is measured from perfect predictions.
     if link:
-        (perfect,) = link.applied(empty).mean(lambda b: (b.total(link.least(b)),))
+        (perfect,) = empty.mean(lambda b: (b.total(least_loss(loss, b)),))
     elif flat < 0 or cost < 0:
         (perfect,) = empty.mean(lambda b: (b.total(loss.on(b.y, b.data).value(0 * b.y)),))
     if cost < perfect - 1e-9 * abs(perfect) or not flat > perfect:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from anyloss.evaluation.linking import linked
 from anyloss.evaluation.parameters import has_intercept, penalty_of, theta_of
 from anyloss.fitting.fit import Problem, solve
+from anyloss.fitting.link import linked
 from anyloss.fitting.moments import EPSILON
 from anyloss.losses import resolve
 from anyloss.model import Fingerprint, Model
@@ -31,8 +31,7 @@ def is_minimum(rows: Rows, model: Model) -> bool:
     theta, penalty, intercept = theta_of(model), penalty_of(model), has_intercept(model)
     if not (model.converged and penalty.is_free_of_charge):
         return True
-    problem = Problem(rows, resolve(model.loss), intercept, penalty, theta)
-    rows, loss = linked(rows, problem.loss)
+    rows, loss = linked(rows, resolve(model.loss))
     look = rows.sample(256)
     blur = 16 * EPSILON * float(np.max(abs(look.X) @ abs(model.coef) + abs(look.y)))
 
@@ -45,5 +44,5 @@ def is_minimum(rows: Rows, model: Model) -> bool:
     if not math.isfinite(cost):
         return False
     with np.errstate(all="ignore"):
-        least = solve(problem, 1e-10).objective
+        least = solve(Problem(rows, loss, intercept, penalty, theta), 1e-10).objective
     return cost - least <= (1e-9 + 10 * model.gap) * abs(cost) + rounding

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anyloss.descent import History, Iterate, Outcome, Run, Stop, Watch, descend
+from anyloss.descent import Iterate, Outcome, Run, Stop, Watch, descend
 from anyloss.errors import FitError
 from anyloss.fitting import starting
 from anyloss.fitting.folds import folds
-from anyloss.fitting.link import Link
+from anyloss.fitting.link import linked
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.solver import Solver
@@ -29,24 +29,16 @@ _THREADED_FACTOR = 1000  # columns
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Run):
     """`loss` has its threshold filled in, and `penalty` is per column, as it was applied.
 
-    A row of `history.coefficients` is the coefficients and then any intercept, as `model` is.
+    `x` is the coefficients and then any intercept, as is each row of `history.coefficients`.
     """
 
-    coef: np.ndarray
-    intercept: float
     has_intercept: bool
     loss: Loss
     penalty: Penalty
-    objective: float
-    gap: float
-    n_iter: int
-    outcome: Outcome
-    message: str
-    history: History
-    notices: list[str] = field(default_factory=list)
+    notices: list[str]
     path: Path | None = None
 
     @property
@@ -54,8 +46,12 @@ class Fit:
         return self.outcome == Outcome.CONVERGED
 
     @property
-    def model(self) -> np.ndarray:
-        return np.append(self.coef, self.intercept) if self.has_intercept else self.coef
+    def coef(self) -> np.ndarray:
+        return self.x[: len(self.x) - self.has_intercept].copy()
+
+    @property
+    def intercept(self) -> float:
+        return float(self.x[-1]) if self.has_intercept else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,20 +65,12 @@ class Problem:
     start: np.ndarray | None = None
 
     def result(self, run: Run, loss: Loss, notices: list[str]) -> Fit:
-        p = self.rows.p
         return Fit(
-            run.x[:p].copy(),
-            float(run.x[p:].sum()),
-            self.intercept,
-            loss,
-            self.penalty,
-            run.objective,
-            run.gap,
-            run.n_iter,
-            run.outcome,
-            run.message,
-            run.history,
-            notices,
+            **vars(run),
+            has_intercept=self.intercept,
+            loss=loss,
+            penalty=self.penalty,
+            notices=notices,
         )
 
 
@@ -101,18 +89,20 @@ def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
             if intercept:  # a constant column is of no use, so any penalty on it will do
                 spread = np.append(np.where(spread > 0, spread, 1.0), 0.0)
             penalty = replace(penalty, l1=penalty.l1 * spread, l2=penalty.l2 * spread**2)
-        if settings.searched:
-            parts = folds(settings.cv, rows, settings.seed)
-            penalty, path = choose(rows, loss, intercept, penalty, settings.searched, parts)
-        problem = Problem(rows, loss, intercept, penalty, start)
+        parts = folds(settings.cv, rows, settings.seed) if settings.searched else []
+        rows, working = linked(rows, loss)
+        if parts:
+            penalty, path = choose(rows, working, intercept, penalty, settings.searched, parts)
+        problem = Problem(rows, working, intercept, penalty, start)
         if settings.is_textbook:
             from anyloss.fitting.textbook.by_rule import fit_by_rule
 
             result = fit_by_rule(problem, settings, watch)
         else:
             result = solve(problem, settings.tol, settings.max_iter, watch)
-    result = replace(result, path=path) if path else result
-    if result.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM):
+    if path or working is not loss:
+        result = replace(result, path=path, loss=result.loss if working is loss else loss)
+    if result.outcome.failed:
         raise FitError(result.message, result)
     return result
 
@@ -129,14 +119,7 @@ def _wants_one_blas_thread(rows: Rows, loss: Loss, penalty: Penalty) -> bool:
 def solve(
     problem: Problem, tol: float, max_iter: int | None = None, watch: Watch | None = None
 ) -> Fit:
-    """The default optimizer."""
-    if link := Link.of(problem.rows, problem.loss):
-        linked = replace(problem, rows=link.applied(problem.rows), loss=link.loss)
-        return replace(_solve(linked, tol, max_iter, watch), loss=problem.loss)
-    return _solve(problem, tol, max_iter, watch)
-
-
-def _solve(problem: Problem, tol: float, max_iter: int | None, watch: Watch | None) -> Fit:
+    """The default optimizer, on a problem that is linked already if it needs to be."""
     rows, penalty = problem.rows, problem.penalty
     solver = solver_for(rows, problem.loss, problem.intercept, penalty, problem.start)
     steps = _polished(solver.steps(penalty, tol), tol, problem)

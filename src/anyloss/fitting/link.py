@@ -13,6 +13,7 @@ from anyloss.losses import TARGET, Loss
 from anyloss.rows import Block, Rows
 
 _LOOK = 128
+_REACH = 40.0  # of arcsinh(r), which covers 1e17 either way
 
 
 class Link(NamedTuple):
@@ -23,9 +24,8 @@ class Link(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss) -> "Link | None":
-        """None if the loss is least where the prediction is the target, as most are, or if it is
-        linked already."""
-        if not loss.cost.uses_y or TARGET in loss.columns:
+        """None if the loss is least where the prediction is the target, as most are."""
+        if not loss.cost.uses_y:
             return None
         look = rows.sample(_LOOK)
         with np.errstate(all="ignore"):
@@ -44,17 +44,6 @@ class Link(NamedTuple):
     def applied(self, rows: Rows) -> Rows:
         return rows.view(self.applied_to)
 
-    def least(self, block: Block) -> np.ndarray:
-        """Each row's loss at its own best prediction, by bisection on the sign of the slope."""
-        curve = self.loss.on(block.y, block.data)
-        low, high = np.full(len(block), -40.0), np.full(len(block), 40.0)
-        for _ in range(48):
-            middle = (low + high) / 2
-            slope = curve.value_and_slope(np.sinh(middle))[1]
-            beyond = np.where(abs(slope) > 0, slope, middle) > 0  # if flat or lost, turn back
-            low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
-        return np.fmin(curve.value(np.sinh(low)), curve.value(np.sinh(high)))
-
     def _best_constant(self, look: Block, y: np.ndarray) -> float:
         """Roughly, or zero if the loss only falls towards one end."""
         curve, reach = self.loss.on(look.y, look.data), np.arcsinh(1e3 * max(abs(y).max(), 1))
@@ -67,3 +56,27 @@ class Link(NamedTuple):
                 return 0.0
             grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 41)
         return float(np.sinh(grid[20]))
+
+
+def linked(rows: Rows, loss: Loss) -> tuple[Rows, Loss]:
+    """The same problem, in a form that keeps the predictions' digits."""
+    link = Link.of(rows, loss)
+    return (link.applied(rows), link.loss) if link else (rows, loss)
+
+
+@np.errstate(all="ignore")
+def best_residuals(loss: Loss, block: Block) -> np.ndarray:
+    """Residuals just below and above where each row's loss is least, by bisection on its slope."""
+    curve = loss.on(block.y, block.data)
+    low, high = np.full(len(block), -_REACH), np.full(len(block), _REACH)
+    for _ in range(48):
+        middle = (low + high) / 2
+        slope = curve.value_and_slope(np.sinh(middle))[1]
+        beyond = np.where(abs(slope) > 0, slope, middle) > 0  # if flat or undefined, turn back
+        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
+    return np.sinh([low, high])
+
+
+def least_loss(loss: Loss, block: Block) -> np.ndarray:
+    """Each row's loss at its own best prediction."""
+    return np.fmin.reduce(loss.on(block.y, block.data).value(best_residuals(loss, block)))

@@ -11,7 +11,6 @@ from anyloss.fitting.folds import Fold
 from anyloss.fitting.geometry import Geometry
 from anyloss.fitting.geometry.survey import survey
 from anyloss.fitting.kinks.rounding import Smooth
-from anyloss.fitting.link import Link
 from anyloss.fitting.moments import Moments
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.penalty import Penalty
@@ -40,8 +39,6 @@ def choose(
     rows: Rows, loss: Loss, intercept: bool, unit: Penalty, names: list[str], folds: list[Fold]
 ) -> tuple[Penalty, Path]:
     """The best multiple of `unit`'s l1, or l2, or both, as `names` says."""
-    if link := Link.of(rows, loss):
-        rows, loss = link.applied(rows), link.loss
     loss = with_pilot_threshold(rows, loss, intercept)
     start, strongest, level = _flat_model(rows, loss, intercept, unit)
     ratio = 1e-4 if rows.n > rows.p else 1e-2

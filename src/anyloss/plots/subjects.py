@@ -11,7 +11,7 @@ from anyloss.errors import FitError, InputError
 from anyloss.evaluation import Comparison, landscape
 from anyloss.evaluation.case import Case, Column, position
 from anyloss.evaluation.comparison import Contender
-from anyloss.evaluation.framing import FAILURES, best_in_view
+from anyloss.evaluation.framing import best_in_view
 from anyloss.evaluation.landscape import Landscape
 from anyloss.minimizing import Minimum
 
@@ -39,7 +39,7 @@ def case_of(
 def run_of(model: Any) -> tuple[History, bool]:
     """The history of a fit or of a result of `minimize`, and whether it ran away."""
     if isinstance(model, Minimum):
-        return model.history, model.outcome in FAILURES
+        return model.history, model.outcome.failed
     case = case_of(model)
     return case.descent, case.failed
 

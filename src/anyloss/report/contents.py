@@ -8,7 +8,6 @@ import numpy as np
 from anyloss.evaluation import METRICS, Comparison, Summary
 from anyloss.evaluation.case import Case
 from anyloss.evaluation.display import metric_cells
-from anyloss.evaluation.framing import FAILURES
 from anyloss.formatting import number
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
@@ -115,7 +114,7 @@ def of_minimum(album: Album, result: Minimum) -> Page:
         "The search for a minimum",
         {"Variables": f"{len(names):,}", "Steps": f"{result.nit:,}"},
         result.message,
-        "good" if result.success else "bad" if result.outcome in FAILURES else "warning",
+        "good" if result.success else "bad" if result.outcome.failed else "warning",
         Player.of(stages(result, album.columns), readings, caption),
         _pictures(album, ["path", *["surface"] * (len(names) > 1)]),
         [Table("Where it went", [["", "Start", "End", "Slope at the end"], *cells])],

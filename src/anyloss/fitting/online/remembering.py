@@ -81,9 +81,9 @@ class Remembered:
             result = problem.result(run, blend.loss, [])
         if len(block) < rows_kept(rows.p):
             # A copy, since the caller may fill the same array with the next batch.
-            return result, Remembered(self.past, block.take(np.arange(len(block))), result.model)
-        past = Blend(problem, block, self.past or Past(result.model, 0.0), result.model).summed_up()
-        return result, Remembered(past, None, result.model)
+            return result, Remembered(self.past, block.take(np.arange(len(block))), result.x)
+        past = Blend(problem, block, self.past or Past(result.x, 0.0), result.x).summed_up()
+        return result, Remembered(past, None, result.x)
 
     def _with_waiting(self, block: Block) -> Block:
         blocks = [block] if self.waiting is None else [self.waiting, block]

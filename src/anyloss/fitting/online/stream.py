@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from anyloss.descent import Outcome
 from anyloss.descent.rates import schedule
 from anyloss.errors import FitError, InputError
 from anyloss.fitting.fit import Fit, Problem
@@ -72,6 +71,6 @@ def partial_fit(
         result, state = state.learn(problem, settings)
     if link:
         result = replace(result, loss=loss)
-    if result.outcome in (Outcome.DIVERGED, Outcome.NO_MINIMUM):
+    if result.outcome.failed:
         raise FitError(result.message, result)
     return result, Stream(setup, state, link)

@@ -15,7 +15,6 @@ from anyloss.descent.textbook import Guard, as_taught, tuned
 from anyloss.errors import InputError
 from anyloss.fitting.fit import Fit, Problem, solve
 from anyloss.fitting.geometry.survey import MAX_FACTORED
-from anyloss.fitting.link import Link
 from anyloss.fitting.objective import Objective, curves_of
 from anyloss.fitting.settings import Settings
 from anyloss.fitting.spread import Spread, offset_of
@@ -47,9 +46,6 @@ _OTHER_COEFFICIENTS = " That is by the default optimizer; a named rule may end a
 
 def fit_by_rule(problem: Problem, settings: Settings, watch: Watch | None = None) -> Fit:
     rule_named(settings.optimizer)  # a mistyped name should not wait for the solves below
-    if link := Link.of(problem.rows, problem.loss):
-        linked = replace(problem, rows=link.applied(problem.rows), loss=link.loss)
-        return replace(fit_by_rule(linked, settings, watch), loss=problem.loss)
     # An estimate can say how far there is to go, but only the optimum can say that it is reached.
     if (brief := _guided_by_sample(problem, settings)) and not (fit := brief.fit(watch)).converged:
         return fit
@@ -59,7 +55,7 @@ def fit_by_rule(problem: Problem, settings: Settings, watch: Watch | None = None
         if problem.rows.p <= MAX_FACTORED or problem.loss.tuning:
             raise
         found = None  # too wide to solve exactly, so the descent runs with its gap unknown
-    if found is not None and found.outcome in (Outcome.NO_MINIMUM, Outcome.DIVERGED):
+    if found is not None and found.outcome.failed:
         return found
     return Descent(problem, settings, found).fit(watch)
 
@@ -150,7 +146,7 @@ class Descent:
         free = self.schedule is None and problem.start is None
         z = self.penalty.feasible(scaling.start(problem.start, np.median(self.look.y) * free))
         if free and self.optimum and not (self.optimum.is_convex and self._is_defined(z)):
-            robust = scaling.from_user(solve(replace(problem, loss=resolve("huber")), 1e-6).model)
+            robust = scaling.from_user(solve(replace(problem, loss=resolve("huber")), 1e-6).x)
             return robust if self._is_defined(robust) else z
         return z
 

@@ -99,7 +99,7 @@ class Optimum:
                 self._aim_at(local)
 
     def _aim_at(self, found: Fit) -> None:
-        self.z = self._scaling.from_user(found.model)
+        self.z = self._scaling.from_user(found.x)
         self._point = self._objective.at(self._scaling.theta(self.z))
         self.value, self._is_sure = self._point.value, found.converged
         self.rounding = self._rounding()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from anyloss.fitting.link import Link
+from anyloss.fitting.link import least_loss
 from anyloss.fitting.medians import quantile
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
 from anyloss.losses import TARGET, Loss
@@ -21,7 +21,7 @@ def misses(loss: Loss, block: Block, r: np.ndarray) -> np.ndarray:
     if TARGET not in loss.columns:
         return r
     value, slope = loss.on(block.y, block.data).value_and_slope(r)
-    distance = 2 * (value - Link(loss, 0.0).least(block)) / slope
+    distance = 2 * (value - least_loss(loss, block)) / slope
     return np.where(np.isfinite(distance), distance, 0.0)
 
 
