@@ -49,6 +49,15 @@ def output(command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
+def first_run(packages, arguments):
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    with tempfile.TemporaryDirectory() as folder:
+        python = Path(folder, "bin", "python")
+        output([*uv, "venv", "--python", sys.executable, folder])
+        output([*uv, "pip", "install", "--python", python, *packages])
+        return process_seconds([python, *arguments], repeats=1)[0]
+
+
 def run():
     fits = Table(
         "From a file to a printed fit",
@@ -65,22 +74,39 @@ def run():
                 json.loads(output([*own, "--json"]))["metrics"]["mse"],
                 output(peer).split()[-1],
             )
-            times = process_seconds(own), process_seconds(peer)
+            times = process_seconds(own, peer)
             cells = (f"{duration(t)} ({float(e):.10g})" for t, e in zip(times, errors, strict=True))
             fits.add(name, *cells, ratio(times[1], times[0]))
+
+        first = Table(
+            "The first run after installing",
+            "The housing table again, with each contender in a new environment of its own; best "
+            "of three installs. pip compiles bytecode as it installs, and uv leaves that to the "
+            "first run.",
+            *("bytecode", "anyloss fit", "script", "times faster"),
+        )
+        _, path, target = housing(Path(folder))
+        contenders = [
+            ([ROOT], ["-m", "anyloss", "fit", path, "--target", target]),
+            (["pandas", "scikit-learn"], ["-c", SCRIPT, path, target]),
+        ]
+        for name, flags in ("compiled", ["--compile-bytecode"]), ("not compiled", []):
+            tries = [[first_run([*flags, *a], b) for a, b in contenders] for _ in range(3)]
+            own, peer = map(min, zip(*tries, strict=True))
+            first.add(name, duration(own), duration(peer), ratio(peer, own))
 
     start = Table(
         "Starting up",
         'Whole processes, against `python -c "import numpy"`.',
         *("command", "time", "importing NumPy", "times as long"),
     )
-    numpy = process_seconds([sys.executable, "-c", "import numpy"], 20)
+    importing = [sys.executable, "-c", "import numpy"]
     for words in ["--help"], ["fit", "--help"]:
-        own = process_seconds([*ANYLOSS, *words], 20)
+        own, numpy = process_seconds([*ANYLOSS, *words], importing, repeats=20)
         start.add(
             f"`anyloss {' '.join(words)}`", duration(own), duration(numpy), f"{own / numpy:.2g}"
         )
-    return [fits, start]
+    return [fits, first, start]
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import warnings
 from dataclasses import dataclass
 
 PEER_TOLERANCE = 1e-6  # a peer that ends further than this above the least objective has not won
+# The machine has slow spells that last seconds, so contenders under BRIEF seconds take turns.
+ROUNDS, BRIEF = 3, 0.5
 
 
 def seconds(job, budget=0.6, most=200):
@@ -25,13 +27,14 @@ def seconds(job, budget=0.6, most=200):
     return min(times), result
 
 
-def process_seconds(command, repeats=5, **options):
-    """The best time of a whole process."""
+def process_seconds(*commands, repeats=5):
+    """The best time of each whole process. They take turns."""
 
-    def job():
-        subprocess.run(command, check=True, capture_output=True, **options)
+    def once(command):
+        return seconds(lambda: subprocess.run(command, check=True, capture_output=True), most=1)[0]
 
-    return seconds(job, budget=math.inf, most=repeats)[0]
+    times = [[once(command) for command in commands] for _ in range(repeats)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 @dataclass
@@ -50,11 +53,15 @@ def race(objective, jobs, floor=0.0):
     """Time each job, and judge what it returns by `objective`. A job may time itself, by
     returning `Timed`. An objective below `floor` is as good as zero."""
     results = {}
-    for name, job in jobs.items():
-        taken, result = seconds(job)
-        if isinstance(result, Timed):
-            taken, result = result.time, result.result
-        results[name] = taken, objective(result)
+    for attempt in range(ROUNDS):
+        for name, job in jobs.items():
+            if attempt and results[name][0] > BRIEF:
+                continue
+            taken, result = seconds(job, budget=0.2)
+            if isinstance(result, Timed):
+                taken, result = result.time, result.result
+            if not attempt or taken < results[name][0]:
+                results[name] = (taken, objective(result))
     least = min(value for _, value in results.values() if value == value)
     return {
         name: Entry(name, taken, (value - least) / (max(abs(least), floor) or 1))

@@ -164,7 +164,7 @@ def in_r(package, call, X, y, weights=None):
             }}
             w <- readBin("w", "double", {n}); times <- c()
             for (attempt in 1:200) try({{  # rq.fit.pfn fails when its subsample is singular
-                if (sum(times) > 0.5 || (attempt > 20 && !length(times))) break
+                if (sum(times) > 0.2 || (attempt > 20 && !length(times))) break
                 begun <- Sys.time(); theta <- suppressWarnings({call})
                 times <- c(times, as.numeric(Sys.time() - begun, units = "secs"))
             }})

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from unicodedata import combining, east_asian_width
 
 
 def printable(text: str) -> str:
@@ -40,8 +41,4 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
 
 def _width(cell: str) -> int:
     """On a terminal, where some characters are double and some have no width."""
-    if cell.isascii():
-        return len(cell)
-    from rich.cells import cell_len
-
-    return cell_len(cell)
+    return sum(1 + (east_asian_width(char) in "WF") for char in cell if not combining(char))

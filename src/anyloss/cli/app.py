@@ -97,6 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
         # Idle BLAS threads would spin for a tenth of a second, on cores that are parsing.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        # SymPy is imported beside the parsing, which would wait 5 ms for it after every call.
+        sys.setswitchinterval(0.0002)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)

@@ -145,8 +145,7 @@ class _Judge:
 
 def _pooled_cost(score: Loss, parts: list[tuple[Rows, Fit]]) -> float:
     means = [
-        mean_loss(*linked(part.with_model(fit.has_intercept), score), fit.x)
-        for part, fit in parts
+        mean_loss(*linked(part.with_model(fit.has_intercept), score), fit.x) for part, fit in parts
     ]
     return float(np.average(means, weights=[part.weight for part, _ in parts]))
 
