@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _MAX_NARROWINGS = 7
 _MAX_SOLVES = 50
-_PIVOTED_WHOLE = 25_000  # cells that the simplex method solves faster than it takes to cut them
+_PIVOTED_WHOLE = 2**17  # rows times columns squared, which are pivoted faster than they are cut
 _CUT_FROM = 3.5  # times the rows wanted; a shorter table is solved whole
 
 
@@ -43,7 +43,11 @@ class Kinked:
         rows, m = self.geometry.rows, len(self.newton.theta)
         # A rounded fit is off by about sqrt(m/n) of the residuals' spread.
         wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), 400)
-        if self._is_straight(penalty) and m * rows.n <= _PIVOTED_WHOLE:
+        if (
+            self.loss.cost.is_polygonal
+            and not penalty.has_ridge
+            and m * m * rows.n <= _PIVOTED_WHOLE
+        ):
             wanted = rows.n
         if _CUT_FROM * wanted < rows.n and self.geometry.is_small:
             yield starting.iterate(rows, self.loss, penalty, self.newton.theta)
@@ -64,9 +68,6 @@ class Kinked:
             wanted *= 2
             self.width = self.width and self.width / 2
         yield from self._exactly(penalty, tol, 1.0)
-
-    def _is_straight(self, penalty: Penalty) -> bool:
-        return self.loss.cost.is_polygonal and not penalty.has_ridge
 
     def slopes(self) -> np.ndarray:
         """Each row's weight times its slope at the minimum. On a kink, the slope that balances."""

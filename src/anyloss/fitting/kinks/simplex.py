@@ -15,8 +15,8 @@ _NUDGES = scrambled(np.arange(1021)) + 0.5
 
 
 def is_quick(count: int, m: int) -> bool:
-    """Whether about 3m pivots on this many kinks cost less than an interior method."""
-    return 0 < m <= count and m * (m + 10) * count <= 2**20
+    """Whether pivoting costs less than an interior method, by measurement."""
+    return 0 < m <= count and m**3 * (count + 100) <= 10**7
 
 
 def minimum(kinks: Kinks, gradient: np.ndarray, least: float) -> Solution | None:
@@ -53,13 +53,15 @@ def _vertex(
     """
     m, count = columns.shape
     edges = np.concatenate([columns, gradient[:, None] / -count], axis=1)
-    arguments, sizes = np.append(offset, np.inf), np.append(np.ones(count), count)
-    basis, resistance = np.full(m, -1), np.zeros(m)
+    arguments, sizes = np.concatenate([offset, [np.inf]]), np.ones(count + 1)
+    sizes[-1] = count
+    basis, resistance, reach = np.full(m, -1), np.zeros(m), np.inf
     for _ in range(10 * m + 20):
         slopes = np.copysign(sizes, arguments)
         pull = edges.dot(slopes)
         fall = abs(pull) - resistance
-        j = (fall / np.sqrt(np.vecdot(edges, edges))).argmax()
+        lengths = np.sqrt(np.vecdot(edges, edges))
+        j = (fall / lengths).argmax()
         if not fall[j] > _LEVEL:
             if resistance[j := resistance.argmin()]:
                 break
@@ -67,10 +69,13 @@ def _vertex(
             pull[j] = nearness.max() + nearness.min()
         edge = edges[j] if pull[j] > 0 else -edges[j]
         nearness = edge / arguments
-        order = nearness.argsort()[::-1]
-        i = order[min(abs(edge).take(order).cumsum().searchsorted(fall[j] / 2), count)]
-        if not (nearness[i] > 0 and edge[i]):
+        # Steps shrink, so the kinks within a few times the last one are usually enough to sort.
+        for least in lengths[j] / (3 * reach), 0.0:
+            if (i := _foot(edge, nearness, least, fall[j])) is not None:
+                break
+        else:
             return None
+        reach = lengths[j] / nearness[i]
         if resistance[j]:
             arguments[basis[j]], sizes[basis[j]] = 0.0, 1.0
         arguments -= edge / nearness[i]
@@ -87,3 +92,11 @@ def _vertex(
             arguments -= edge / (2 * nearest)
             targets[j] = -np.sign(pull[j]) / (2 * nearest)
     return basis, slopes[:-1], targets
+
+
+def _foot(edge: np.ndarray, nearness: np.ndarray, least: float, fall: float) -> int | None:
+    """The kink at which an edge stops falling, if it is among those nearer than `least`."""
+    ahead = (nearness > least).nonzero()[0]
+    ahead = ahead[nearness[ahead].argsort()[::-1]]
+    passed = abs(edge[ahead]).cumsum().searchsorted((fall - _LEVEL) / 2)
+    return ahead[passed] if passed < len(ahead) else None
