@@ -185,3 +185,8 @@ def test_a_column_called_intercept_keeps_its_own_standard_error(tmp_path):
     (tmp_path / "t.csv").write_text(FIVE.replace("x,", "intercept,"))
     found = fitted(tmp_path / "t.csv", "-t", "y", "--feature", "intercept", "--summary")
     assert found["stderr"] == pytest.approx({"(intercept)": 0.93808315, "intercept": 0.28284271})
+
+
+def test_under_a_link_the_equation_does_not_claim_to_give_the_target(five):
+    assert run("fit", five, *PLAIN).out.startswith("y = ")
+    assert run("fit", five, *PLAIN, "--loss", "exp(p) - y*p").out.startswith("p = ")
