@@ -71,3 +71,11 @@ def test_a_bad_cell_in_the_last_row_stops_the_run_before_any_is_written(tmp_path
     assert 'row 302 ("12o")' in refusal(run("predict", "model.json", "new.csv"))
     refusal(run("predict", "model.json", "new.csv", "--output", "out.csv"))
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize(("loss", "remarked"), [("exp(p) - y*p", False), ("(y - p)^2", True)])
+def test_a_negative_logarithm_is_not_taken_for_a_negative_target(tmp_path, loss, remarked):
+    table, model = tmp_path / "counts.csv", tmp_path / "counts.json"
+    table.write_text("x,n\n1,0\n2,0\n3,1\n4,2\n5,9\n")
+    assert run("fit", table, "--target", "n", "--loss", loss, "--save", model).status == 0
+    assert ("negative" in run("predict", model, table).err) == remarked

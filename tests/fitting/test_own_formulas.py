@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy.optimize import minimize, nnls
+from sklearn.exceptions import ConvergenceWarning
 
 from anyloss import Notice, Regressor
 
@@ -96,3 +97,11 @@ def test_bounds_on_more_columns_than_rows(loss):
     assert nnls(X, y)[1] < 1e-9
     assert model.converged_
     assert model.predict(X) == pytest.approx(y, abs=1e-8)
+
+
+def test_a_descent_that_is_stuck_on_the_edge_of_the_loss_says_so_and_stops():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1))
+    with pytest.warns(ConvergenceWarning, match="edge of where it is defined"):
+        model = Regressor("p - y*log(p)").fit(x, rng.poisson(np.exp(x[:, 0])))
+    assert model.n_iter_ < 50

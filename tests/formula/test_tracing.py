@@ -47,3 +47,7 @@ def test_augmented_assignment_is_traced():
 )
 def test_clip_may_leave_a_side_open(function, text):
     assert as_text(trace(function, R)) == text
+
+
+def test_asking_for_floats_changes_nothing():
+    assert trace(lambda r: np.square(r, dtype=float), R) == R**2

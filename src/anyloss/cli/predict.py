@@ -1,13 +1,16 @@
 """anyloss predict"""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
 from anyloss.cli.options import FileOptions, option
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.printing import tell_notices
+
+if TYPE_CHECKING:
+    from anyloss.model import Model
 
 
 def predict(
@@ -32,7 +35,7 @@ def predict(
         result = predict_table(source, fitted.encoding, fitted.predict)
     tell_notices(result.notices)
     negative = sum(int((values < 0).sum()) for values in result.predictions)
-    if negative and fitted.rows.y_min >= 0:
+    if negative and fitted.rows.y_min >= 0 and not _has_link(fitted):
         count = "1 prediction is" if negative == 1 else f"{negative:,} predictions are"
         tell_notices([f"{count} negative, though the target never was in the fitted rows."])
     if output == "-":
@@ -40,3 +43,17 @@ def predict(
     else:
         with replacing(output) as file:
             write(result, file, output)
+
+
+def _has_link(model: "Model") -> bool:
+    """Whether its predictions have a scale of their own, on which a negative one is no surprise."""
+    from anyloss.formula.syntax import names_in, parse
+
+    if not {"y", "p"} & set(names_in(parse(model.loss))):  # which spares loading SymPy
+        return False
+    from anyloss.fitting.link import Link
+    from anyloss.losses import resolve
+
+    loss = resolve(model.loss)
+    mean = model.rows.y_sum / model.rows.weight
+    return Link.at(mean, dict.fromkeys(loss.columns, 1.0), loss) is not None

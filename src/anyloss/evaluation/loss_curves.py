@@ -11,7 +11,6 @@ from anyloss.errors import InputError
 from anyloss.fitting.link import Link
 from anyloss.formula.cost import Curve
 from anyloss.losses import TARGET, Loss, LossLike, resolve
-from anyloss.rows import from_arrays
 
 USUAL = "squared", "absolute", "huber(1)", "logcosh"
 _POINTS = 801
@@ -43,8 +42,7 @@ class LossCurves:
             if missing := [name for name in loss.columns if not _is_number(data.get(name))]:
                 raise InputError(f'The loss {loss} needs a number for "{missing[0]}" as loss data.')
         used = {name: np.float64(data[name]) for loss in losses for name in loss.columns}
-        row = from_arrays(np.zeros((1, 1)), [actual or 0], data={k: [v] for k, v in used.items()})
-        links = {loss: link for loss in losses if (link := Link.of(row, loss))}
+        links = {loss: link for loss in losses if (link := Link.at(actual or 0, used, loss))}
         if span is None:
             span = _usual_span(losses, actual or 0, links)
         elif np.shape(span) != (2,) or not all(map(_is_number, span)) or span[0] >= span[1]:

@@ -4,13 +4,14 @@ For these y - p means nothing, and p would lose its digits in it. So y becomes o
 columns, and the rows are given a constant target on the predictions' own scale.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anyloss.losses import TARGET, Loss
-from anyloss.rows import Block, Rows
+from anyloss.rows import Block, Rows, from_arrays
 
 _LOOK = 128
 _REACH = 40.0  # of arcsinh(r), which covers 1e17 either way
@@ -36,6 +37,12 @@ class Link(NamedTuple):
                 return None
             link = cls(loss.with_target_as_column(), 0.0)
             return link._replace(origin=link._best_constant(link.applied_to(look), look.y))
+
+    @classmethod
+    def at(cls, y: float, data: Mapping[str, Any], loss: Loss) -> "Link | None":
+        """As judged from a single row."""
+        columns = {name: [value] for name, value in data.items()}
+        return cls.of(from_arrays(np.zeros((1, 1)), [y], data=columns), loss)
 
     def applied_to(self, block: Block) -> Block:
         y, data = np.full(len(block), self.origin), {**block.data, TARGET: block.y}

@@ -90,6 +90,8 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__":
             raise Untraceable(f"it uses {ufunc.__name__}.{method}")
+        if np.issubdtype(options.get("dtype") or float, np.floating):
+            options.pop("dtype", None)
         # Ignoring `where`, or an `out` that others hold too, would trace some other function.
         arrays = [item for item in options.get("out", ()) if isinstance(item, np.ndarray)]
         if len(options) > len(arrays):

@@ -198,13 +198,15 @@ class Newton:
         far = 1e20 * (self.geometry.size(first.theta) + self.geometry.unit)
         reach = self.geometry.size(step)
         longest = 1.0 if penalty.has_corners or not reach else far / reach
-        trial = search(at, Trial(0.0, point.value, slope, point), noise, longest)
+        here = Trial(0.0, point.value, slope, point)
+        trial = search(at, here, noise, longest)
         moved = trial.length * reach
         striding = moved > 1e-4 * (size + self.geometry.unit)
         vanishing = 0 < trial.point.spread < 1e-60 * first.spread
         if moved > far / 2 or (striding and vanishing) or trial.value < -1e150:
             raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
-        return trial
+        # Against the edge of where the loss is defined, steps shrink to nothing without failing.
+        return here if trial.length < 1e-6 and moved <= 1e-13 * size else trial
 
     def _learn(self, point: Point, trial: Trial[Point], remember: bool) -> None:
         if trial.length < 0.2 and not self._constant:
