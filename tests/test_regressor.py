@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from anyloss import ConvergenceWarning, InputError, Regressor
+from anyloss.rows.threads import single_threaded_blas
 from oracles import FIVE_X, FIVE_Y, table
 
 
@@ -47,6 +48,22 @@ def test_overlapping_fits_agree_and_give_blas_its_threads_back():
         fits = list(pool.map(lambda _: Regressor("huber").fit(X, y).coef_.tolist(), range(8)))
         assert {library["num_threads"] for library in threadpool_info()} == {2}
     assert fits == [fits[0]] * 8
+
+
+def test_the_last_fit_to_end_gives_blas_its_threads_back_whichever_thread_began():
+    def counts():
+        return [found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"]
+
+    before, first, second = counts(), single_threaded_blas(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(2):  # the second round shows that nothing was left locked
+            first.__enter__()
+            other.submit(second.__enter__).result()
+            first.__exit__(None, None, None)
+            assert min(counts()) == 1
+            other.submit(second.__exit__, None, None, None).result()
+            assert counts() == before
+            first, second = single_threaded_blas(), single_threaded_blas()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -163,3 +163,16 @@ def test_too_many_columns_for_exact_kinks_are_refused_by_name():
 
     with pytest.raises(InputError, match="at most 5,000 columns"):
         Regressor("absolute").fit(eye_array(6000), np.arange(6000))
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e-20, 1e20, 1e100])
+@pytest.mark.parametrize(("l1", "bounds"), [(0.05, FREE), (0, POSITIVE), (0.05, (-0.3, 0.5))])
+def test_corners_are_exact_in_any_unit(unit, l1, bounds):
+    X, y = table(200, 4)
+    X[:, 3] = 0
+    model = Regressor("absolute", l1=l1 * unit, bounds=np.array(bounds) / unit**2)
+    model.fit(X * unit, y / unit)
+    coef = model.coef_ * unit**2
+    found = abs(y - X @ coef - model.intercept_ * unit).mean() + l1 * abs(coef).sum()
+    assert model.converged_
+    assert found == pytest.approx(linear_program(POLYGONAL["absolute"], X, y, None, l1, bounds))

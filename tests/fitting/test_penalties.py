@@ -158,3 +158,27 @@ def test_both_penalties_can_be_chosen_together():
 def test_bad_options_are_refused_by_name(options, message):
     with pytest.raises(InputError, match=message):
         Regressor(**options).fit(*table(20, 3))
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber(0.7)", "logcosh"])
+def test_a_ridge_on_some_columns_leaves_aliased_others_harmless(loss):
+    l2 = np.array([0, 0.1, 0, 0, 0.1])
+    for seed in range(20):
+        X, y = table(300, 5, seed)
+        plain = Regressor(loss, l2=l2).fit(X, y)
+        aliased = np.c_[X, 2 * X[:, 0] + 1]
+        model = Regressor(loss, l2=[*l2, 0]).fit(aliased, y)
+        assert model.predict(aliased) == pytest.approx(plain.predict(X), abs=1e-6)
+
+
+@pytest.mark.parametrize(("apart", "l1"), [(1e-3, 1e-5), (1e-4, 1e-6), (1e-5, 1e-9)])
+def test_sparse_columns_that_nearly_repeat_get_the_dense_fit(apart, l1, monkeypatch):
+    monkeypatch.setattr("anyloss.fitting.geometry.survey._SWEPT_FROM", 0)
+    rng = np.random.default_rng(0)
+    present = rng.random((4000, 30)) < 0.03
+    A, D = (present * rng.normal(size=present.shape) for _ in range(2))
+    y = (A + 0.3 * D) @ rng.normal(size=30) + 0.1 * rng.normal(size=4000)
+    X = np.c_[A, A + apart * D]
+    fits = [Regressor(l1=l1, tol=1e-6).fit(form, y) for form in (sparse.csr_array(X), X)]
+    found, best = (reached(model, np.square, X, y, l1=l1) for model in fits)
+    assert found == pytest.approx(best, rel=1e-5)

@@ -133,7 +133,7 @@ def _inverted(matrix: np.ndarray) -> np.ndarray:
     dense = Dense(matrix)
     if not np.isfinite(matrix).all() or dense.root is None or not dense.inflation < 1e13:
         raise Withheld("the loss is flat at the fit, for some combination of the coefficients")
-    root = dense.root / dense.scale
+    root = dense.root
     return root.T @ root
 
 

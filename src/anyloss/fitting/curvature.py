@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 _RIDGES = (0.0, 1e-14, 1e-12)  # shares of the diagonal that make up for its rounding
-_ONE_OFF = 40  # up to here, a system is solved afresh in less time than a root takes
 _SMALL = 128  # up to here NumPy is as quick as SciPy, which is slow to import
 
 
@@ -43,20 +42,20 @@ class Dense:
 
     @cached_property
     def root(self) -> np.ndarray | None:
-        """W with W'W the inverse of `scaled`, or None if that has a negative eigenvalue."""
+        """W with W'W the inverse of the matrix, or None if that has a negative eigenvalue."""
         for ridge in _RIDGES:
-            try:
-                return _inverse_cholesky(
-                    with_diagonal(self.scaled, ridge) if ridge else self.scaled
-                )
-            except np.linalg.LinAlgError:
-                continue
+            with suppress(np.linalg.LinAlgError):
+                matrix = with_diagonal(self.matrix, ridge * self.scale**2) if ridge else self.matrix
+                return _inverse_cholesky(matrix)
         return None
 
     @cached_property
     def inflation(self) -> float:
         """The sum of the variance inflation factors: close to the condition number."""
-        return np.inf if self.root is None else float(np.vdot(self.root, self.root))
+        if self.root is None:
+            return np.inf
+        scaled = self.root * self.scale
+        return float(np.vdot(scaled, scaled))
 
     def times(self, v: np.ndarray) -> np.ndarray:
         return self.matrix.dot(v)
@@ -64,15 +63,8 @@ class Dense:
     def solve(
         self, v: np.ndarray, free: np.ndarray | None = None, slack: float = 0.0
     ) -> np.ndarray:
-        if free is None:
-            if len(v) <= _ONE_OFF and "root" not in vars(self):
-                with suppress(np.linalg.LinAlgError):
-                    scale = np.sqrt(self.diagonal)  # scaled rows make for sound pivots
-                    result = np.linalg.solve(self.matrix / scale[:, None], v / scale)
-                    if 0 < result.dot(v) < np.inf:
-                        return result
-            if (root := self.root) is not None:
-                return root.dot(v / self.scale).dot(root) / self.scale
+        if free is None and (root := self.root) is not None:
+            return root.dot(v).dot(root)
         index = np.arange(len(v)) if free is None else free.nonzero()[0]
         face, scale = self.scaled.take(index, 0).take(index, 1), self.scale[index]
         face.flat[:: len(index) + 1] += 1e-13
@@ -121,7 +113,8 @@ def solver(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
 def _inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
     if len(matrix) <= _SMALL:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
+        # An upper triangle is inverted without pivoting, so the columns' units do not matter.
+        return np.linalg.inv(np.linalg.cholesky(matrix).T).T
     from scipy.linalg import cholesky
     from scipy.linalg.lapack import dtrtri
 

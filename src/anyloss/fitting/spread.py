@@ -8,6 +8,8 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.rows import Block, Rows
 
+GLANCE = 256  # rows that show a column's offset
+
 
 @dataclass(frozen=True, eq=False)
 class Spread:
@@ -47,7 +49,7 @@ class Spread:
 
 def deviations(rows: Rows) -> np.ndarray:
     """Each column's standard deviation."""
-    spread = Spread.of(rows, offset_of(rows.sample(256)))
+    spread = Spread.of(rows, offset_of(rows.sample(GLANCE)))
     return np.sqrt(np.maximum(spread.mean_square - spread.mean**2, 0))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.rows.block import Block
 from anyloss.rows.local import Local, height
-from anyloss.rows.packed import MAX_PACKED_COLUMNS, Packed
+from anyloss.rows.packed import Packed
+from anyloss.rows.products import MAX_NARROW
 from anyloss.rows.table import Rows, spelled
 
 _THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
@@ -68,7 +69,7 @@ def settled(rows: Rows, block: Block | None = None) -> Rows:
     """The rows, or a block of them, in memory with their views worked out once."""
     block = rows.sample(rows.n) if block is None else block
     n, p = block.stored.shape
-    if block.is_sparse or p > MAX_PACKED_COLUMNS or n * (p + 8) >= _THREADED_CELLS:
+    if block.is_sparse or p > MAX_NARROW or n * (p + 8) >= _THREADED_CELLS:
         return of_block(block.worked_out(), rows.names, rows.threads, rows.span)
     return of_block(Packed.of(block), rows.names, rows.threads, rows.span)
 

@@ -7,7 +7,6 @@ import numpy as np
 from anyloss.rows import products
 from anyloss.rows.block import Block
 
-MAX_PACKED_COLUMNS = 32  # past this the arithmetic outweighs the calls, and the copy does not pay
 _WORTH_THINNING = 2**15  # cells
 
 

@@ -6,7 +6,7 @@ from anyloss.rows.threads import has_small_kernels
 
 _UNLOCKED = 500  # entries of a result, past which matmul releases the interpreter lock
 _SMALL_KERNEL = 10**6  # multiplications, up to which OpenBLAS works without repacking
-_MAX_NARROW = 32
+MAX_NARROW = 32  # columns; past this the arithmetic outweighs calls and copies
 
 
 def times(X: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -17,11 +17,11 @@ def times(X: np.ndarray, theta: np.ndarray) -> np.ndarray:
 def gram(X: np.ndarray, v: np.ndarray | None = None) -> np.ndarray:
     """X' diag(v) X."""
     n, p = X.shape
-    if 1 < p <= _MAX_NARROW and n * p * p > _SMALL_KERNEL and has_small_kernels():
+    if 1 < p <= MAX_NARROW and n * p * p > _SMALL_KERNEL and has_small_kernels():
         return _in_small_products(X, v)
     if v is None:
         return summed(X.T, X)
-    if p <= _MAX_NARROW or v.min(initial=0) < 0:
+    if p <= MAX_NARROW or v.min(initial=0) < 0:
         return summed(X.T * v, X)
     root = X * np.sqrt(v)[:, None]  # an array times its own transpose takes half the work
     return summed(root.T, root)

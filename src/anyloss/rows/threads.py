@@ -30,6 +30,10 @@ def single_threaded_blas() -> Iterator[None]:
     with guard.lock:
         if not guard.holders:
             guard.limits = _libraries().limit(limits=1, user_api="blas")
+            # Only the thread that set a limit may change it, until that thread leaves a `with`.
+            # The last fit to end may be another thread's, so leave one now.
+            with _libraries().limit():
+                pass
         guard.holders += 1
     try:
         yield
@@ -37,7 +41,8 @@ def single_threaded_blas() -> Iterator[None]:
         with guard.lock:
             guard.holders -= 1
             if not guard.holders:
-                guard.limits.restore_original_limits()
+                with guard.limits:  # leaving it restores the limits, and frees them likewise
+                    pass
 
 
 def folded(
@@ -51,20 +56,27 @@ def folded(
     if not helpers:
         return reduce(combine, map(task, range(count)))
     indices, lock = iter(range(count)), threading.Lock()
-    ready: dict[int, T] = {}
+    waiting: dict[int, T] = {}
     errors: dict[int, Exception] = {}
-    end = 0  # ready[0] is the total of the results up to this one
+    total: list[T] = []  # empty until the first result
+    due = 0
+
+    def record(index: int, result: T) -> None:
+        nonlocal due
+        with lock:
+            waiting[index] = result
+            while due in waiting:
+                total[:] = [reduce(combine, [*total, waiting.pop(due)])]
+                due += 1
 
     def work() -> None:
-        nonlocal end
         try:
             for index in indices:
-                ready[index] = task(index)
-                with lock:
-                    while 0 in ready and end + 1 in ready:
-                        ready[0], end = combine(ready[0], ready.pop(end + 1)), end + 1
-        except Exception as error:
-            errors[index] = error
+                try:
+                    record(index, task(index))
+                except Exception as error:
+                    errors[index] = error
+                    break
         finally:
             deque(indices, maxlen=0)  # after an error or an interrupt, the others stop too
 
@@ -76,7 +88,7 @@ def folded(
             future.result()
     if errors:
         raise errors[min(errors)]
-    return ready[0]
+    return total[0]
 
 
 def _thread_count(asked: int | None) -> int:

@@ -31,7 +31,7 @@ def enriched(rows: Rows, sample: Block, plain: Dense) -> tuple[Block, np.ndarray
     if plain.root is None:
         return None
     draws = scrambled(np.arange(m)) - 0.5
-    sketch = (np.copysign(0.75, draws) + draws) @ plain.root / plain.scale
+    sketch = (np.copysign(0.75, draws) + draws) @ plain.root
     sketch *= np.sqrt(rows.n / rows.weight)
 
     def leverage(block: Block) -> np.ndarray:

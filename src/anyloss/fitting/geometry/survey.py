@@ -10,7 +10,7 @@ from anyloss.fitting.geometry.basis import Basis
 from anyloss.fitting.geometry.rank import Spectrum, of_tall, of_wide
 from anyloss.fitting.moments import Moments
 from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.spread import check_range, offset_of
+from anyloss.fitting.spread import GLANCE, check_range, offset_of
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import settled
 
@@ -19,7 +19,6 @@ MAX_FACTORED_SPARSE = 1000  # beyond this, products through sparse rows are chea
 _SWEPT_FROM = 2**18  # sparse cells from which coordinate descent repays loading Numba
 MAX_INFLATION = 1e8  # X'X keeps half its digits
 _MAX_TO_STEER = 1e12  # it still steers a descent, which spares a long table its rotation
-_GLANCE = 256  # rows
 
 
 def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored: bool) -> Geometry:
@@ -32,7 +31,7 @@ def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored:
     count = sampling.sample_size(rows) if fits and not small else None
     most = MAX_INFLATION if factored or small else _MAX_TO_STEER
     if count is None or whole:
-        look = rows.sample(rows.n if small else _GLANCE)
+        look = rows.sample(rows.n if small else GLANCE)
         # A long table pays for a shift in every pass, so it is shifted only where it must be.
         basis = Basis(intercept, (_centre if small else offset_of)(look) if intercept else None)
         working, seen = _in_basis(rows, basis, look)
@@ -82,7 +81,7 @@ def _settled(rows: Rows, block: Block) -> tuple[Rows, Block]:
 def _from_sample(rows: Rows, intercept: bool, count: int) -> tuple[Block, Geometry]:
     """The sample as it is stored, and what it shows."""
     sample = rows.sample(count)
-    glance = sample.take(slice(0, None, count // _GLANCE + 1))
+    glance = sample.take(slice(0, None, count // GLANCE + 1))
     basis = Basis(intercept, offset_of(glance) if intercept else None)
     working, sample = basis.applied(rows), basis.applied_to(sample)
 

@@ -1,6 +1,7 @@
 """The near rows and the penalty's corners as one sum of kinks, and its exact minimum."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.rows import Block
 
 _BALANCED = 1e-9
+_EARLY = 3  # attempts that may end on a vertex
 _STEEPER = (1.0, 1e2, 1e4, 1e6)
 
 
@@ -78,10 +80,18 @@ class Small:
         # Beside a steep wall any force looks small, so the balance is held to the first wall's.
         return self._step(kinks, gradient, found._replace(imbalance=steeper * found.imbalance))
 
-    @property
+    @cached_property
     def _scale(self) -> np.ndarray:
-        return np.where(self.geometry.scale > 0, self.geometry.scale, 1.0)
+        """How far a unit of each coefficient moves the rows. For a column of zeros, how far they
+        would have to move to cost as much as its l1."""
+        scale, l1 = self.geometry.scale, self.penalty.l1
+        return (
+            scale
+            if scale.all()
+            else np.select([scale > 0, l1 > 0], [scale, l1 / (self.total or 1.0)], 1.0)
+        )
 
+    @cached_property
     def _corners(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the penalty has a corner (at zero, below and above), and at what value."""
         penalty = self.penalty
@@ -91,7 +101,7 @@ class Small:
         return present, places[present]
 
     def _with_corners(self, wall: np.ndarray) -> tuple[Kinks, np.ndarray]:
-        rows, (present, corners) = self.kinks, self._corners()
+        rows, (present, corners) = self.kinks, self._corners
         coordinates, sizes = np.nonzero(present)[1], np.array([self.penalty.l1, wall, wall])
         offset = np.concatenate([rows.offset, corners - self.theta[coordinates]])
         kinks = Kinks(rows.rows, coordinates, offset, np.concatenate([rows.size, sizes[present]]))
@@ -102,12 +112,17 @@ class Small:
         if not len(kinks.size):
             return Solution(np.full(m, np.nan), kinks.size, math.inf, 0.0)
         # Wandering far along a flat face costs digits, so only a late attempt may.
-        roam = 1.0 if attempt % 3 == 2 else 1e-4
+        roam = 1.0 if attempt % _EARLY == _EARLY - 1 else 1e-4
         reach = 100 * (self.typical + geometry.unit + roam * geometry.size(theta)) / self._scale
         vertex = None
-        if self.hessian is None and attempt < 3 and simplex.is_quick(len(kinks.size), m):
-            vertex = simplex.minimum(kinks, gradient, self.least)
-            if vertex and vertex.imbalance <= 1e-11 and (abs(vertex.step) <= 100 * reach).all():
+        if self.hessian is None and attempt < _EARLY and simplex.is_quick(len(kinks.size), m):
+            units = np.concatenate([np.ones(len(kinks.rows)), self._scale[kinks.coordinates]])
+            vertex = simplex.minimum(kinks, gradient, self.least / units)
+            if (
+                vertex
+                and vertex.imbalance <= _BALANCED / 100
+                and (abs(vertex.step) <= 100 * reach).all()
+            ):
                 return vertex
         charged = self.least + self.penalty.value(theta) / (self.total or 1.0)
         hessian = np.zeros((m, m)) if self.hessian is None else self.hessian
@@ -123,7 +138,7 @@ class Small:
             return Step(theta, math.inf, 0.0, np.zeros(len(self.shares)))
         target, coordinates, snapped = theta + found.step, kinks.coordinates, 0.0
         if len(coordinates):
-            corners = self._corners()[1]
+            corners = self._corners[1]
             apart = abs(target[coordinates] - corners) * self._scale[coordinates]
             touching = apart <= 1e-11 * self.typical + self.least
             target[coordinates[touching]], snapped = corners[touching], apart[touching].sum()

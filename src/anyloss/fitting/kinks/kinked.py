@@ -223,6 +223,6 @@ class Kinked:
             return Nearness(self.loss, radius, chance, np.zeros(0, int))
         # A row's residual is as uncertain as its leverage is high.
         rows = self.geometry.look.take(slice(len(self.geometry.look) - len(heavy), None))
-        leverage = np.mean(rows.times(plain.root.T / plain.scale[:, None]) ** 2, axis=1)
+        leverage = np.mean(rows.times(plain.root.T) ** 2, axis=1)
         distances = Smooth.of(self.loss, rows).distance(rows.residual(self.newton.theta))
         return Nearness(self.loss, radius, chance, heavy[distances <= radius * leverage])

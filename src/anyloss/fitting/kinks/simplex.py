@@ -19,15 +19,15 @@ def is_quick(count: int, m: int) -> bool:
     return 0 < m <= count and m**3 * (count + 100) <= 10**7
 
 
-def minimum(kinks: Kinks, gradient: np.ndarray, least: float) -> Solution | None:
-    """Minimise g'd + kinks(d), or None if no vertex was reached. `least` is an offset's rounding.
+def minimum(kinks: Kinks, gradient: np.ndarray, rounding: np.ndarray) -> Solution | None:
+    """Minimise g'd + kinks(d), or None if no vertex was reached. `rounding` is each offset's.
 
     Where the minimum is not unique, d is midway along each level edge.
     """
     # With the sizes multiplied in, every kink's slope lies between -1 and 1.
     columns, offset = kinks.matrix() * kinks.size, kinks.offset * kinks.size
     # Kinks that meet in one point could be pivoted on for ever, so part them by their rounding.
-    nudges = _NUDGES.take(np.arange(len(offset)), mode="wrap") * (least * kinks.size)
+    nudges = _NUDGES.take(np.arange(len(offset)), mode="wrap") * (rounding * kinks.size)
     if (found := _vertex(columns, offset + nudges, gradient)) is None:
         return None
     basis, slopes, targets = found
@@ -63,17 +63,16 @@ def _vertex(
         lengths = np.sqrt(np.vecdot(edges, edges))
         j = (fall / lengths).argmax()
         if not fall[j] > _LEVEL:
-            if resistance[j := resistance.argmin()]:
-                break
+            if resistance.all():  # a vertex, and no edge from it falls
+                return basis, slopes[:-1], _midway(edges, arguments, pull, fall)
+            j = resistance.argmin()
             nearness = edges[j] / arguments  # a level coordinate may meet kinks on one side only
             pull[j] = nearness.max() + nearness.min()
         edge = edges[j] if pull[j] > 0 else -edges[j]
         nearness = edge / arguments
         # Steps shrink, so the kinks within a few times the last one are usually enough to sort.
-        for least in lengths[j] / (3 * reach), 0.0:
-            if (i := _foot(edge, nearness, least, fall[j])) is not None:
-                break
-        else:
+        i = _foot(edge, nearness, lengths[j] / (3 * reach), fall[j])
+        if i is None and (i := _foot(edge, nearness, 0.0, fall[j])) is None:
             return None
         reach = lengths[j] / nearness[i]
         if resistance[j]:
@@ -83,20 +82,25 @@ def _vertex(
         row = edge / edge[i]
         edges -= edges[:, i, None] * row
         edges[j] = row
-    else:
-        return None
-    targets = np.zeros(m)
+    return None
+
+
+def _midway(
+    edges: np.ndarray, arguments: np.ndarray, pull: np.ndarray, fall: np.ndarray
+) -> np.ndarray:
+    """The arguments of the vertex's kinks, after going half way along each level edge in turn."""
+    targets = np.zeros(len(edges))
     for j in np.flatnonzero(fall > -_LEVEL):
         edge = np.sign(pull[j]) * edges[j] * (abs(edges[j]) > _LEVEL)
         if (nearest := (edge / arguments).max()) > 0:
             arguments -= edge / (2 * nearest)
             targets[j] = -np.sign(pull[j]) / (2 * nearest)
-    return basis, slopes[:-1], targets
+    return targets
 
 
-def _foot(edge: np.ndarray, nearness: np.ndarray, least: float, fall: float) -> int | None:
-    """The kink at which an edge stops falling, if it is among those nearer than `least`."""
-    ahead = (nearness > least).nonzero()[0]
+def _foot(edge: np.ndarray, nearness: np.ndarray, beyond: float, fall: float) -> int | None:
+    """The kink at which an edge stops falling, if its nearness is `beyond` this."""
+    ahead = (nearness > beyond).nonzero()[0]
     ahead = ahead[nearness[ahead].argsort()[::-1]]
     passed = abs(edge[ahead]).cumsum().searchsorted((fall - _LEVEL) / 2)
     return ahead[passed] if passed < len(ahead) else None

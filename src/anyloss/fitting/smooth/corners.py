@@ -7,6 +7,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth.implicit import Implicit
 
 _MAX_FACES = 2000
+_PATIENCE = 3  # rounds of slow sweeps
 
 
 def minimum(
@@ -78,9 +79,9 @@ def _approached(
     curvature: Implicit, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty, slack: float
 ) -> np.ndarray:
     """Without a factor, coordinate descent chooses the face and a few products improve on it.
-    The rounds end when they add little to the decrease."""
+    The rounds end when they add little to the decrease, or hand over to a factor after all."""
     origin, first, gained = theta, gradient, 0.0
-    for _ in range(_MAX_FACES):
+    for count in range(_MAX_FACES):
         theta, done = curvature.swept(gradient, theta, penalty, slack)
         if done:
             break
@@ -92,7 +93,10 @@ def _approached(
         gradient = gradient + change
         before = gained
         gained = -np.dot(first + gradient, theta - origin) / 2 - penalty.rise(origin, theta)
-        if not gained - before > max(1e-3 * gained, 1e-2 * slack):
+        spent = not gained - before > max(1e-3 * gained, 1e-2 * slack)
+        if (spent or count >= _PATIENCE) and (dense := curvature.written_out):
+            return minimum(dense, gradient, theta, penalty)
+        if spent:
             break
     return theta
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from anyloss.fitting.curvature import Dense, with_diagonal
 from anyloss.fitting.penalty import Penalty
 from anyloss.fitting.smooth import sweeps
 from anyloss.rows import Block, Rows
 
 _MAX_PRODUCTS = 20_000
+_MAX_WRITTEN = 2000
 _FACE_PRODUCTS = 25  # a face is soon left, so it is not worth solving exactly
 
 
@@ -45,6 +47,15 @@ class Implicit:
         """The diagonal as it would be for centred columns."""
         variance = self.diagonal - self._mean * self._sums[1]
         return np.where(variance > 1e-14 * self.diagonal, variance, 0)
+
+    @cached_property
+    def written_out(self) -> Dense | None:
+        """The matrix itself, if it was left implicit only because sweeps are usually quicker."""
+        if self.columns is None or len(self.ridge) > _MAX_WRITTEN:
+            return None
+        bend = self.bend
+        (gram,) = self.rows.mean(lambda block: (block.gram(block.part_of(bend)),), tall=True)
+        return Dense(with_diagonal(gram, self.ridge))
 
     def times(self, v: np.ndarray) -> np.ndarray:
         bend = self.bend

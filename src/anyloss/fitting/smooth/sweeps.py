@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _MAX_SWEEPS = 50
+_STRONG = 20  # a pull on a coefficient is strong from its l1 over this
 _SLOW = 0.6  # from this ratio of one sweep's gain to the last, conjugate gradients do better
 
 
@@ -36,7 +37,7 @@ def _sweep(
     drift = 0.0  # the change in the mean prediction
     gained, gain = 0.0, np.inf
     for count in range(_MAX_SWEEPS):
-        before, gain = gain, 0.0
+        before, gain, pulled = gain, 0.0, False
         for j in range(len(starts) - 1):
             if variance[j] <= 0:
                 continue
@@ -52,12 +53,17 @@ def _sweep(
                 theta[j] = best
                 drift += move * mean[j]
                 gain += variance[j] * move * move / 2
+                pulled |= 0 < l1[j] < _STRONG * variance[j] * abs(move)
                 for k in range(first, last):
                     row = np.uint32(rows[k])
                     pull[row] += move * values[k] * bend[row]
         gained += gain
-        # Gaining less than `slack` in all will count as convergence, so that needs more proof.
-        if gain <= max(1e-7 * gained, (0.1 if gained > slack else 1e-3) * slack):
+        if gained > slack:
+            if gain <= max(1e-7 * gained, 0.1 * slack):
+                return True
+        # So little will count as convergence, which needs more proof. Between columns that nearly
+        # repeat, sweeps gain next to nothing while much is left, but the pull stays strong.
+        elif gain <= 1e-3 * slack and not pulled:
             return True
         if count >= 3 and gain > _SLOW * before:
             break
