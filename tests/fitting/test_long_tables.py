@@ -110,3 +110,13 @@ def test_rows_of_no_weight_are_absent(loss, share):
     kept[np.flatnonzero(kept)[0]] = kept.sum() % 2  # an odd count makes the median unique
     weighted = Regressor(loss).fit(X, y, sample_weight=kept)
     assert weighted.coef_ == pytest.approx(Regressor(loss).fit(X[kept], y[kept]).coef_, abs=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["expectile(0.5)", "absolute"])
+def test_a_million_rows_are_scored_against_the_best_constant(loss):
+    x, noise = np.random.default_rng(0).normal(size=(2, 1_000_001))
+    y = x + noise
+    model = Regressor(loss).fit(x[:, None], y)
+    cost, centre = (np.abs, np.median(y)) if loss == "absolute" else (np.square, y.mean())
+    share = 1 - cost(y - model.predict(x[:, None])).mean() / cost(y - centre).mean()
+    assert model.score(x[:, None], y) == pytest.approx(share, 1e-9)

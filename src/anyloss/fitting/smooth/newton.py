@@ -124,7 +124,7 @@ class Newton:
             return 1.0
         if (rows.size + 10 * rows.n) * m + m**3 < 2**23:
             return 1.0
-        per_cell = rows.size / rows.n * (30 if rows.is_sparse else 1) + m**3 / rows.size
+        per_cell = rows.size / rows.n * (30 if rows.is_sparse else 1) + m**3 / (rows.size + rows.n)
         return 3.6 + per_cell / 25
 
     def _curvature(self, objective: Objective) -> Curvature:
