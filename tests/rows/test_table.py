@@ -38,3 +38,13 @@ def test_the_weighted_median_is_that_of_the_repeated_rows(n, seed, weighted, tie
     misleading = rows.gather(lambda block: block.where(abs(block.y) >= abs(y[0])))
     expected = np.median(abs(y.repeat(weights if weighted else 1)))
     assert median_residual(rows, np.zeros(1), misleading) == expected
+
+
+@pytest.mark.parametrize("count", [1, 16, 256])
+def test_a_few_rows_can_be_drawn_from_a_long_table_with_rows_left_out(count):
+    n = 4_000_000
+    rows = from_arrays(np.zeros((n, 1)), np.arange(n)).keeping(lambda numbers: numbers % 5 > 0)
+    drawn = rows.sample(count).y
+    assert count / 2 <= len(drawn) <= 2 * count + 3
+    assert (drawn % 5 > 0).all()
+    assert count == 1 or drawn.min() < n / 4 < 3 * n / 4 < drawn.max()

@@ -129,9 +129,12 @@ class Rows:
             if isinstance(block.numbers, range) and self.n == self.span:
                 return block.take(_spread(block.numbers.start, block.numbers.stop, stretch))
             present = np.flatnonzero(block.weighted(np.ones(len(block))))
-            return block.take(present[_spread(0, len(present), stretch)])
+            # Were every block counted from zero, all would miss alike when a stretch is long.
+            start = int(block.numbers[0]) if len(block) else 0
+            return block.take(present[_spread(start, start + len(present), stretch)])
 
-        return self.gather(draw) if self.whole is None or self.views else draw(self.whole)
+        drawn = self.gather(draw) if self.whole is None or self.views else draw(self.whole)
+        return drawn if len(drawn) else self.sample(2 * count + 1)
 
     def check_finite(self) -> None:
         """Name the first cell that is not finite. A pass that went wrong calls this: one NaN
