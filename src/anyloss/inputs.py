@@ -196,14 +196,14 @@ def _labels(X: Any) -> list[Any] | None:
         return None
     if is_query(X):
         return X.collect_schema().names()
-    labels = (
+    labels: Any = (
         getattr(X, "column_names", None)
         if hasattr(type(X), "column_names")
         else getattr(X, "columns", None)
     )
-    return (
-        None if labels is None else labels.tolist() if hasattr(labels, "tolist") else list(labels)
-    )
+    if hasattr(labels, "tolist"):  # iterating over a pandas index is slow
+        return labels.tolist()
+    return None if labels is None else list(labels)
 
 
 def _names(X: Any) -> tuple[str, ...] | None:

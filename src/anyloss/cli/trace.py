@@ -32,7 +32,7 @@ def print_fit_trace(fit: "Fit", names: Sequence[str], beside_json: bool) -> None
     setting = {} if fit.loss.setting is None else {cost.arguments[2]: constant(fit.loss.setting)}
     as_written = setting | ({} if cost.written.has(R) else {R: Y - P})
     value, slope = (as_text(part.xreplace(as_written)) for part in (cost.written, -cost.slope))
-    charge = " + l1*sign(coef)" * bool(penalty.l1.any()) + " + 2*l2*coef" * bool(penalty.l2.any())
+    charge = " + l1*sign(coef)" * bool(penalty.l1.any()) + " + 2*l2*coef" * penalty.has_ridge
     gradient = [
         f"loss = {value}, where r = y - p",
         f"d loss/dp = {slope}",

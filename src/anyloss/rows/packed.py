@@ -42,9 +42,6 @@ class Packed(Block):
             last[1].setflags(write=False)
         return last[1]
 
-    def _times(self, coef: np.ndarray) -> np.ndarray:
-        return self.stored.dot(coef)
-
     def transposed(self, v: np.ndarray) -> np.ndarray:
         return self.columns.dot(v)
 

@@ -85,11 +85,7 @@ class Small:
         """How far a unit of each coefficient moves the rows. For a column of zeros, how far they
         would have to move to cost as much as its l1."""
         scale, l1 = self.geometry.scale, self.penalty.l1
-        return (
-            scale
-            if scale.all()
-            else np.select([scale > 0, l1 > 0], [scale, l1 / (self.total or 1.0)], 1.0)
-        )
+        return np.where(scale > 0, scale, np.where(l1 > 0, l1 / (self.total or 1.0), 1.0))
 
     @cached_property
     def _corners(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,9 +145,8 @@ class Small:
             arguments[count:] = corners - target[coordinates]
         sizes = abs(arguments)
         terms = kinks.size * sizes
-        blur = (
-            2 * self.geometry.rounding(target) + snapped
-        ) * self.total + 4 * EPSILON * terms.sum()
+        blur = (2 * self.geometry.rounding(target) + snapped) * self.total
+        blur += 4 * EPSILON * terms.sum()
         gap = max(float((terms - found.duals * arguments).sum() - found.precision - blur), 0.0)
         slope = gradient if self.hessian is None else gradient + self.hessian @ step / 2
         decrease = float(kinks.size.dot(abs(kinks.offset) - sizes) - slope.dot(step))

@@ -9,6 +9,7 @@ import numpy as np
 from anyloss.descent import Iterate, Outcome, descend
 from anyloss.descent.rates import schedule
 from anyloss.descent.rules import rule_named
+from anyloss.fitting import starting
 from anyloss.fitting.fit import Fit, Problem
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.settings import Settings
@@ -117,13 +118,13 @@ def _judged(problem: Problem, before: np.ndarray, after: np.ndarray, by_hand: bo
     """The epoch as a fit of one iteration, whose objective is that of the batch alone."""
     rows = problem.rows.with_model(problem.intercept)
 
-    def objective(model: np.ndarray) -> float:
-        return mean_loss(rows, problem.loss, model) + problem.penalty.value(model)
+    def at(model: np.ndarray) -> Iterate:
+        return starting.iterate(rows, problem.loss, problem.penalty, model)
 
-    first, last = objective(before), objective(after)
-    steps = [Iterate(before, first, math.nan), Iterate(after, last, math.nan)]
+    steps = [at(before), at(after)]
+    first, last = (step.objective for step in steps)
     run = replace(descend(steps, tol=0, max_iter=1), message="One epoch was run over this batch.")
-    blown_up = by_hand and last > first and last > 1e6 * abs(objective(0 * after)) > 0
+    blown_up = by_hand and last > first and last > 1e6 * abs(at(0 * after).objective) > 0
     if blown_up or not math.isfinite(last):
         advice = ' Lower the learning rate, or use learning_rate="auto".' * by_hand
         message = f"Diverged: the objective on this batch went from {first:.3g} to {last:.3g}."

@@ -106,9 +106,11 @@ class Newton:
             trial = self._search(objective, point, target, slope, first)
             if not trial.length and (self._constant or (stale and self.damping >= 1)):
                 return
-            self._learn(
-                point, trial, remember=not (price <= _CHEAP or objective.penalty.has_corners)
-            )
+            if not self._constant:
+                self._adjust_damping(trial)
+            if trial.length and price > _CHEAP and not objective.penalty.has_corners:
+                there = trial.point
+                self._memory.learn(there.theta - point.theta, there.gradient - point.gradient)
             point, self.theta = trial.point, trial.point.theta
             gaps.append(gap)
             full_steps = full_steps + 1 if trial.length == 1 else 0
@@ -208,14 +210,11 @@ class Newton:
         # Against the edge of where the loss is defined, steps shrink to nothing without failing.
         return here if trial.length < 1e-6 and moved <= 1e-13 * size else trial
 
-    def _learn(self, point: Point, trial: Trial[Point], remember: bool) -> None:
-        if trial.length < 0.2 and not self._constant:
+    def _adjust_damping(self, trial: Trial[Point]) -> None:
+        if trial.length < 0.2:
             self.damping = min(max(self.damping, 1e-5) / max(trial.length, 1e-3), 1.0)
-        elif trial.length >= 1 and not self._constant:
+        elif trial.length >= 1:
             self.damping = max(self.damping / (10 * trial.length), _LEAST_DAMPING)
-        if trial.length and remember:
-            there = trial.point
-            self._memory.learn(there.theta - point.theta, there.gradient - point.gradient)
 
     def _off_saddle(self, objective: Objective, point: Point) -> Point | None:
         """A lower point along the most concave direction, if the Hessian had one."""
