@@ -13,7 +13,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
-NAMES = ["smooth", "kinks", "lasso", "textbook", "everywhere", "command_line", "beyond_memory"]
+NAMES = [
+    "smooth",
+    "kinks",
+    "lasso",
+    "textbook",
+    "everywhere",
+    "command_line",
+    "features",
+    "beyond_memory",
+]
 LIBRARIES = ["numpy", "scipy", "scikit-learn", "statsmodels", "glum", "skglm", "celer", "dask-glm"]
 
 
