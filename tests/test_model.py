@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anyloss import InputError, Regressor, load
+from anyloss.model import VERSION
 from oracles import table
 
 
@@ -22,7 +23,7 @@ def fitted(**options):
     [
         {"loss": "huber"},
         {"loss": lambda r: np.where(r > 0, 3 * r, -r), "l1": "cv", "cv": 3},
-        {"l2": np.array([0.1, 0, 1, 2]), "bounds": (-1, np.inf), "fit_intercept": False},
+        {"l2": np.array([0.1, 0, 1, 2, 3]), "bounds": (-1, np.inf), "fit_intercept": False},
     ],
 )
 def test_a_saved_model_opens_whole(tmp_path, options):
@@ -44,6 +45,15 @@ def test_a_model_of_format_1_opens():
     rows = pd.DataFrame({"x": [3.0, 1.0], "city": ["b", "a"]})
     assert model.predict(rows) == pytest.approx([2 * 9 + 5 + 1, 2 + 1])
     assert model.loss_ == "huber(delta=2)"
+
+
+def test_a_model_of_format_1_with_no_intercept_predicts_as_it_did():
+    """Its first level has no column, and its times are read off their own clocks."""
+    model = load(os.path.join(os.path.dirname(__file__), "models", "format_1_no_intercept.json"))
+    for zone in "Asia/Tokyo", "UTC":
+        when = pd.date_range("2025-03-01 01:00", periods=3, freq="h", tz=zone)
+        rows = pd.DataFrame({"city": list("abc"), "when": when})
+        assert model.predict(rows) == pytest.approx([2, 14, 26])
 
 
 def test_a_failed_save_leaves_the_old_model(tmp_path, monkeypatch):
@@ -86,6 +96,6 @@ def test_a_damaged_model_is_refused_or_still_predicts(saved, data, damage):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     path, text = saved
-    path.write_text(text.replace('"version": 1', '"version": 2'))
+    path.write_text(text.replace(f'"version": {VERSION}', f'"version": {VERSION + 1}'))
     with pytest.raises(InputError, match="newer anyloss"):
         load(path)

@@ -56,7 +56,8 @@ def compare(
     }
     contest = Contest.of({name: _alternatives(value) for name, value in given.items()}, score)
     every_loss = Loss(" + ".join(f"({each.formula})" for each in contest.losses), contest.columns)
-    table = inputs.to_fit(X, y, sample_weight, loss_data, every_loss, features)
+    intercept = bool(options.get("fit_intercept", True))
+    table = inputs.to_fit(X, y, sample_weight, loss_data, every_loss, features, intercept)
     splitter = Splitter(None if order_by is None else ranks(order_by, "order_by", table.rows.span))
     comparison = contest.run(table.rows, table.target, partial(Settings, **options), splitter)
     for notice in table.notices + comparison.notices:

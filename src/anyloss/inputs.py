@@ -41,10 +41,16 @@ class Inputs:
 
 
 def to_fit(
-    X: Any, y: Any, weights: Any, loss_data: Any, loss: "Loss", features: Sequence[str] | None
+    X: Any,
+    y: Any,
+    weights: Any,
+    loss_data: Any,
+    loss: "Loss",
+    features: Sequence[str] | None,
+    intercept: bool,
 ) -> Inputs:
     if is_lazy(X):
-        return _to_fit_in_parts(_parts(X, y, weights, loss_data, loss), y, features)
+        return _to_fit_in_parts(_parts(X, y, weights, loss_data, loss), y, features, intercept)
     X = _table(X)
     n, width = X.shape
     if not width:
@@ -55,19 +61,21 @@ def to_fit(
     elif _is_sparse(X):
         raise InputError("features needs a data frame or an array, and X is sparse.")
     else:
-        encoding, matrix, notices = encode_frame(X, features)
+        encoding, matrix, notices = encode_frame(X, features, intercept)
     rows = _rows(matrix, y, weights, loss_data, loss, encoding)
     return Inputs(rows, encoding, _target(y), width, _names(X), notices)
 
 
-def _to_fit_in_parts(parts: Parts, y: Any, features: Sequence[str] | None) -> Inputs:
+def _to_fit_in_parts(
+    parts: Parts, y: Any, features: Sequence[str] | None, intercept: bool
+) -> Inputs:
     example = _table(parts.example)
     width = example.shape[1]
     if _is_numeric(example) and features is None:
         encoding, notices = Encoding.numbered(width), list[str]()
         rows = parts.rows(_table, encoding.names)
     else:
-        encoding, notices = encoding_of_parts(example, features, parts.each, parts.n)
+        encoding, notices = encoding_of_parts(example, features, parts.each, parts.n, intercept)
         rows = parts.rows(partial(apply_encoding, encoding), encoding.names)
     return Inputs(rows, encoding, _target(y), width, _names(example), notices)
 

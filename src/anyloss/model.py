@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from anyloss.fitting import Fit
 
 FORMAT = "anyloss model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**28
 _MAX_WIDTH = 10**7
 _MAX_PATH_NUMBERS = 100_000  # a longer path is saved without its coefficients
@@ -161,6 +161,8 @@ class Model:
 
 
 def _read(saved: dict[str, Any]) -> Model:
+    if saved["version"] == 1:
+        saved = _from_version_1(saved)
     if saved["version"] != VERSION:
         raise InputError("Its version is not one that was ever released.")
     table, coef, fit = (_entry(saved, key, dict) for key in ("table", "coef", "fit"))
@@ -199,6 +201,11 @@ def _read(saved: dict[str, Any]) -> Model:
         ),
         _entry(saved, "options", dict),
     )
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Every category left out its first level then, with or without an intercept."""
+    return saved | {"version": 2, "table": _entry(saved, "table", dict) | {"base_level": True}}
 
 
 def _entry(saved: dict[str, Any], key: str, kind: type) -> Any:

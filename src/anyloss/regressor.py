@@ -117,7 +117,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         """`loss_data` is a data frame or dict of the per-row values that the loss names."""
         settings = self._settings()
         loss = resolve(settings.loss)
-        given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
+        given = inputs.to_fit(
+            X, _flat(y), sample_weight, loss_data, loss, self.features, bool(self.fit_intercept)
+        )
         try:
             result = fitting.fit(given.rows, settings, _report if self.verbose else None)
         except FitError as error:
@@ -144,7 +146,9 @@ class Regressor(RegressorMixin, BaseEstimator):
                 model.rows.weight,
             )
         else:
-            given = inputs.to_fit(X, _flat(y), sample_weight, loss_data, loss, self.features)
+            given = inputs.to_fit(
+                X, _flat(y), sample_weight, loss_data, loss, self.features, bool(self.fit_intercept)
+            )
         result, self._stream = partial_fit(
             given.rows, settings, getattr(self, "_stream", None), fitted
         )
@@ -174,16 +178,18 @@ class Regressor(RegressorMixin, BaseEstimator):
         cov: str = "auto",
         groups: Any = None,
         alpha: float = 0.05,
+        weights_are: str = "relative",
     ) -> Summary:
         """Standard errors, p-values, intervals of level 1 - alpha, metrics, and a plain reading.
 
         Errors are classical for squared loss unless `cov="robust"`, and robust for any other.
         `groups`, a label for each row, clusters them. Rows other than the fit's get metrics only.
+        `weights_are` "relative", so that their scale is immaterial, or "counts" of repeated rows.
         """
         model = self._fitted()
         rows = inputs.to_judge(model, X, y, sample_weight, loss_data, resolve(model.loss))
         labels = None if groups is None else group_labels(groups, rows.span)
-        return summarize(rows, model, cov=cov, groups=labels, alpha=alpha)
+        return summarize(rows, model, cov=cov, groups=labels, alpha=alpha, weights_are=weights_are)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON. An existing file is replaced only once the new one is whole."""

@@ -117,7 +117,7 @@ def test_a_table_that_expands_past_the_limit_is_refused():
         (lambda text: text[:200], "not JSON"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: '{"a": 1}', "not a model"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "newer anyloss"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "newer anyloss"),
         (lambda text: text.replace("x^2", "open(x)"), "damaged"),
         (lambda text: text.replace("x^2", "x.real"), "damaged"),
     ],

@@ -204,3 +204,16 @@ def test_a_damaged_encoding_is_refused(damage):
     saved = encode_frame(pd.DataFrame(HOUSES))[0].to_dict()
     with pytest.raises(InputError):
         Encoding.from_dict(saved | damage)
+
+
+@pytest.mark.parametrize(
+    "features", [["a"], ["a", "b"], ["x", "b", "a"], ["a * b"], ["a * b", "a", "b"], ["a * b", "b"]]
+)
+def test_with_no_intercept_the_first_category_stands_in_for_it(features):
+    rng = np.random.default_rng(0)
+    a, b = rng.choice(list("abc"), (2, 60))
+    frame = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=60)})
+    without = encode_frame(frame, features, intercept=False)[1]
+    usual = np.column_stack([encode_frame(frame, features)[1], np.ones(60)])
+    rank = np.linalg.matrix_rank
+    assert without.shape[1] == rank(without) == rank(usual) == rank(np.hstack([without, usual]))

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
+from anyloss.cli.files import FileOptions
 from anyloss.cli.fit import watched_fit
 from anyloss.cli.judging import OrderBy
 from anyloss.cli.options import (
     ClusterOptions,
     ColumnOptions,
     EstimatorOptions,
-    FileOptions,
     Json,
     option,
 )
@@ -58,7 +58,7 @@ def compare(
     contest = Contest.of({"loss": loss} | {name: shared.pop(name) for name in _REPEATABLE}, score)
     keep = cluster.keeper()
     with files.reading() as source:
-        table = columns.read(source, contest.columns, order_by)
+        table = columns.read(source, contest.columns, not estimator.no_intercept, order_by)
     tell_notices(table.notices)
     names = table.encoding.names
     pictures.check_columns(names)

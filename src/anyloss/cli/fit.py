@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from anyloss.cli.files import FileOptions
 from anyloss.cli.judging import JudgingOptions
 from anyloss.cli.loading import PendingLoss
 from anyloss.cli.options import (
     ClusterOptions,
     ColumnOptions,
     EstimatorOptions,
-    FileOptions,
     Json,
     Trace,
     option,
@@ -57,7 +57,9 @@ def fit(
     check_outputs([("--save", save), *pictures.outputs], files.found())
     keep = cluster.keeper()
     with files.reading(meanwhile=pending.poll) as source:
-        table = columns.read(source, pending.columns, judging.order_by, judging.groups)
+        table = columns.read(
+            source, pending.columns, not estimator.no_intercept, judging.order_by, judging.groups
+        )
     resolved = pending.loss
     resolved.require([*resolved.columns, *table.encoding.inputs])
     tell_notices(table.notices)

@@ -5,16 +5,14 @@ A command takes a group by annotating one parameter with its class.
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import partial, wraps
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from anyloss.cli.progress import progress
 from anyloss.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,44 +64,6 @@ LearningRate = Annotated[str, option("RATE", "auto, a number, or a formula in th
 
 
 @dataclass(frozen=True)
-class FileOptions:
-    files: Annotated[
-        list[str],
-        Argument(
-            metavar="FILE...",
-            help="CSV or other text, Excel or Parquet; a folder or pattern; - for standard input.",
-        ),
-    ]
-    sheet: Annotated[str | None, option("NAME", "The sheet of an Excel workbook.")] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves it open.")
-    ] = None
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None,
-        Option(help="Whether the day or the month is first, if the file leaves it open."),
-    ] = None
-
-    def found(self) -> list[str]:
-        """The files, with folders and patterns expanded."""
-        from anyloss.tables.sources import Source
-
-        return Source(self.files).files()
-
-    @contextmanager
-    def reading(self, meanwhile: Callable[[], object] = lambda: None) -> Iterator["Source"]:
-        """A source that shows its progress, and calls `meanwhile` between batches."""
-        from anyloss.tables.sources import Source
-
-        with progress() as show:
-
-            def watch(share: float) -> None:
-                meanwhile()
-                show(f"Reading: {share:.0%}")
-
-            yield Source(self.files, self.sheet, self.decimal, self.date_order, watch)
-
-
-@dataclass(frozen=True)
 class ColumnOptions:
     target: Annotated[str, option("COLUMN", "The column to predict.", "--target", "-t")]
     feature: Annotated[
@@ -119,6 +79,7 @@ class ColumnOptions:
         self,
         source: "Source",
         data: Sequence[str],
+        intercept: bool,
         order: str | None = None,
         groups: str | None = None,
     ) -> "Table":
@@ -127,7 +88,7 @@ class ColumnOptions:
         from anyloss.tables.training import read_table
 
         features, ignored = self.feature or (), self.ignore or ()
-        roles = Roles(self.target, features, ignored, self.weights, data, order, groups)
+        roles = Roles(self.target, features, ignored, self.weights, data, order, groups, intercept)
         return read_table(source, roles)
 
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from anyloss.cli.options import FileOptions, option
+from anyloss.cli.files import FileOptions
+from anyloss.cli.options import option
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.printing import tell_notices
 

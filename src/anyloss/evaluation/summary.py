@@ -92,6 +92,7 @@ def summarize(
     cov: str = "auto",
     groups: PerRow | None = None,
     alpha: float = 0.05,
+    weights_are: str = "relative",
 ) -> Summary:
     """A `Fit` comes with its own rows. A `Model` is checked against them.
 

@@ -33,6 +33,7 @@ class Roles:
     data: Sequence[str] = ()
     order: str | None = None
     groups: str | None = None
+    intercept: bool = True
 
 
 class Choice:
@@ -80,7 +81,7 @@ class Choice:
             self._check_numeric(scan, self.keys[ORDER], "numbers or dates")
         features = self._features(scan)
         meanings = {name: scan.meaning(name, kind) for name, kind in self._kinds(scan, features)}
-        return Encoding.draft(meanings, features), meanings
+        return Encoding.draft(meanings, features, self._roles.intercept), meanings
 
     def _features(self, scan: Scan) -> list[Feature]:
         """The entries in order, with the usable default columns in place of "."."""

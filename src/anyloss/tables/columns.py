@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -26,6 +26,21 @@ class Meaning:
     kind: Kind
     decimal: str | None = None
     date_order: DateOrder | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value}
+
+    @classmethod
+    def from_dict(cls, saved: Any) -> "Meaning":
+        """The inverse of `to_dict`. A damaged value is a TypeError or a KeyError."""
+        meaning = cls(saved["kind"], saved.get("decimal"), saved.get("date_order"))
+        if not (
+            meaning.kind in get_args(Kind)
+            and meaning.decimal in (None, ".", ",")
+            and meaning.date_order in (None, *get_args(DateOrder))
+        ):
+            raise TypeError
+        return meaning
 
 
 NUMBER = Meaning("number")

@@ -6,22 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.formula.syntax import excerpt
-from anyloss.tables.columns import (
-    NUMBER,
-    Column,
-    DateOrder,
-    Kind,
-    Labels,
-    Meaning,
-    Names,
-    unshielded,
-)
+from anyloss.tables.columns import NUMBER, Column, Labels, Meaning, Names, unshielded
 from anyloss.tables.features import Factor, Feature
 from anyloss.tables.levels import Levels, Positions, Tally, check_size, learn
 
@@ -62,12 +53,14 @@ class Encoding:
     """What the source columns mean, the features made from them, and each category's levels.
 
     A batch of columns gives `labels`, those give `codes`, and columns and codes give the `matrix`.
-    Levels are learned from the labels' tallies, a batch at a time.
+    Levels are learned from the labels' tallies, a batch at a time. Without an `intercept` to stand
+    for its first level, the first category keeps every level.
     """
 
     meanings: Mapping[str, Meaning]
     features: tuple[str, ...]
     levels: Levels = field(default_factory=dict)
+    intercept: bool = True
 
     @classmethod
     def plain(cls, names: Iterable[str]) -> "Encoding":
@@ -82,11 +75,14 @@ class Encoding:
         return Encoding.plain(f"x{j}" for j in range(count))
 
     @classmethod
-    def draft(cls, meanings: Mapping[str, Meaning], features: Iterable[Feature]) -> "Encoding":
+    def draft(
+        cls, meanings: Mapping[str, Meaning], features: Iterable[Feature], intercept: bool
+    ) -> "Encoding":
         """An encoding that has yet to learn its levels. A feature listed twice counts once."""
         unique = {feature.text: feature for feature in features}
         used = {name for feature in unique.values() for name in feature.inputs}
-        return cls({name: m for name, m in meanings.items() if name in used}, tuple(unique))
+        needed = {name: meaning for name, meaning in meanings.items() if name in used}
+        return cls(needed, tuple(unique), intercept=intercept)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -147,22 +143,21 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "columns": [
-                {"name": name} | {key: value for key, value in vars(meaning).items() if value}
-                for name, meaning in self.meanings.items()
-            ],
+            "columns": [{"name": name} | m.to_dict() for name, m in self.meanings.items()],
             "features": list(self.features),
             "levels": {label: list(levels) for label, levels in self.levels.items()},
+            "base_level": self.intercept,
         }
 
     @classmethod
     def from_dict(cls, saved: Any) -> "Encoding":
         """The inverse of `to_dict`, for a value that may be damaged."""
         try:
-            meanings = dict(map(_saved_column, saved["columns"]))
+            names = _saved_texts([column["name"] for column in saved["columns"]])
+            meanings = dict(zip(names, map(Meaning.from_dict, saved["columns"]), strict=True))
             levels = {label: _saved_texts(texts) for label, texts in saved["levels"].items()}
-            encoding = cls(meanings, _saved_texts(saved["features"]), levels)
-            if set(levels) != set(encoding.categories):
+            encoding = cls(meanings, _saved_texts(saved["features"]), levels, saved["base_level"])
+            if set(levels) != set(encoding.categories) or type(encoding.intercept) is not bool:
                 raise KeyError("levels")
         except (KeyError, TypeError, AttributeError):
             raise InputError("Its description of the columns is damaged.") from None
@@ -171,7 +166,7 @@ class Encoding:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves out the cached syntax trees, which can be too deep to pickle.
-        return Encoding, (self.meanings, self.features, self.levels)
+        return Encoding, (self.meanings, self.features, self.levels, self.intercept)
 
     @cached_property
     def _products(self) -> list[tuple[Factor, ...]]:
@@ -183,7 +178,8 @@ class Encoding:
         # A category's first level is the baseline when the rest of its product is a feature too:
         # `area * city` beside `area` holds differences of slopes, and alone it holds the slopes.
         present = {frozenset(f.label for f in factors) for factors in self._products}
-        present.add(frozenset())
+        if self.intercept:
+            present.add(frozenset())
         terms: list[_Term] = []
         stop = 0
         for text, factors in zip(self.features, self._products, strict=True):
@@ -195,6 +191,8 @@ class Encoding:
             )
             start, stop = stop, stop + math.prod(widths)
             terms.append(_Term(factors, first, widths, start, stop))
+            if all(factor.is_category for factor in factors) and not any(first):
+                present.add(frozenset())  # its columns add up to one, as an intercept's do
             if stop - start > 1:
                 check_size(stop - len(terms), f"The feature {excerpt(text)}")
         return terms
@@ -243,15 +241,3 @@ def _saved_texts(texts: Any) -> tuple[str, ...]:
     if len(set(texts)) < len(texts):
         raise TypeError
     return tuple(texts)
-
-
-def _saved_column(saved: Any) -> tuple[str, Meaning]:
-    meaning = Meaning(saved["kind"], saved.get("decimal"), saved.get("date_order"))
-    if not (
-        isinstance(saved["name"], str)
-        and meaning.kind in get_args(Kind)
-        and meaning.decimal in (None, ".", ",")
-        and meaning.date_order in (None, *get_args(DateOrder))
-    ):
-        raise TypeError
-    return saved["name"], meaning

@@ -16,12 +16,14 @@ from anyloss.tables.levels import Tally, level_notices, tally
 from anyloss.tables.typed import from_array, from_pandas, from_polars
 
 
-def encode_frame(X: Any, features: Sequence[str] | None = None) -> tuple[Encoding, Any, list[str]]:
+def encode_frame(
+    X: Any, features: Sequence[str] | None = None, intercept: bool = True
+) -> tuple[Encoding, Any, list[str]]:
     """Learn the encoding of a data frame or array. Returns it with the matrix and any notices."""
     frame = _Frame(X)
     if features is None and (block := frame.block()) is not None:
         return Encoding.plain(frame.names), block, []
-    draft = _draft(frame, features)
+    draft = _draft(frame, features, intercept)
     columns = frame.columns(draft)
     labels = draft.labels(columns)
     encoding = draft.with_levels([tally(labels)])
@@ -47,11 +49,15 @@ def apply_encoding(encoding: Encoding, X: Any, names: Sequence[str] | None = Non
 
 
 def encoding_of_parts(
-    example: Any, features: Sequence[str] | None, each: Callable[[Any], Iterable[Tally]], n: int
+    example: Any,
+    features: Sequence[str] | None,
+    each: Callable[[Any], Iterable[Tally]],
+    n: int,
+    intercept: bool = True,
 ) -> tuple[Encoding, list[str]]:
     """Learn the encoding of n rows that come in parts, with any notices. `example` has the table's
     columns, and `each` applies a function to every part."""
-    draft = _draft(_Frame(example), features)
+    draft = _draft(_Frame(example), features, intercept)
     encoding = draft.with_levels(each(partial(_tally, draft)) if draft.categories else [])
     return encoding, level_notices(encoding.levels, n)
 
@@ -61,7 +67,7 @@ def _tally(draft: Encoding, X: Any) -> Tally:
     return tally(draft.labels(_Frame(X).columns(draft, needed)))
 
 
-def _draft(frame: "_Frame", features: Sequence[str] | None) -> Encoding:
+def _draft(frame: "_Frame", features: Sequence[str] | None, intercept: bool) -> Encoding:
     texts = ["."] if features is None else [features] if isinstance(features, str) else features
     names = Names(frame.names)
     chosen = [
@@ -71,7 +77,7 @@ def _draft(frame: "_Frame", features: Sequence[str] | None) -> Encoding:
     ]
     used = {name for feature in chosen for name in feature.inputs}
     meanings = {name: Meaning(frame.column(name)[0]) for name in frame.names if name in used}
-    return Encoding.draft(meanings, chosen)
+    return Encoding.draft(meanings, chosen, intercept)
 
 
 def _matrix(
