@@ -23,19 +23,32 @@ def from_arrays(
     data: Mapping[str, Any] | None = None,
     names: Sequence[str] | None = None,
 ) -> Rows:
-    """X is neither copied nor checked here, unless it is sparse and not yet compressed."""
+    """X is not checked here, and is copied only if it is sparse and has to be `compressed`."""
     n, p = X.shape
     if not n:
         raise InputError("X has no rows (0 samples), and a fit needs at least one.")
     if not isinstance(X, np.ndarray):
-        from scipy.sparse import csc_array, csr_array
-
-        X = (csc_array if X.format == "csc" else csr_array)(X, dtype=np.float64)
+        X = compressed(X, by_column=X.format == "csc")
     columns = {
         name: vector(values, f'loss_data["{name}"]', n) for name, values in (data or {}).items()
     }
     block = Block(X, vector(y, "y", n), checked_weights(weights, n), columns, range(n))
     return of_block(block, names or Positions(p))
+
+
+def compressed(X: Any, by_column: bool = False) -> Any:
+    """A sparse matrix in float64, with its indices sorted and no cell stored twice.
+
+    SciPy brings a matrix into that form in place whenever it suits, and the arrays that it would
+    rearrange are shared with the caller's matrix. So any other form is copied first.
+    """
+    from scipy.sparse import csc_array, csr_array
+
+    X = (csc_array if by_column else csr_array)(X, dtype=np.float64)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def of_block(

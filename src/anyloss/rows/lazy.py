@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.rows.arrays import check_signs, numeric, vector
+from anyloss.rows.arrays import check_signs, compressed, numeric, vector
 from anyloss.rows.files import Piece, from_pieces
 from anyloss.rows.table import Rows
 from anyloss.spill import Spill
@@ -31,9 +31,7 @@ class Recipe:
         with counted_from(start):
             matrix = self.matrix(X)
         if not isinstance(matrix, np.ndarray):
-            from scipy.sparse import csr_array
-
-            matrix = csr_array(matrix, dtype=np.float64)
+            matrix = compressed(matrix)
         n = X.shape[0]
         y, weights, *data = (
             v if v is None else vector(np.full(n, v) if np.isscalar(v) else v, label, n, start)
