@@ -154,7 +154,6 @@ def test_features_and_categories(homes):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda X: X[["city", "area"]], '"city" stands where the fit had "area"'),
         (lambda X: X[["city"]], '"area"'),
         (lambda X: X.assign(city="z"), 'level "z" in row 0'),
         (lambda X: X.assign(area=np.nan), 'NaN .* "area", row 0'),

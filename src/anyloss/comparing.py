@@ -10,10 +10,10 @@ from anyloss import inputs
 from anyloss.errors import InputError, Notice, did_you_mean
 from anyloss.evaluation import Comparison
 from anyloss.evaluation.contest import Contest
-from anyloss.evaluation.keys import ranks
 from anyloss.evaluation.splitting import Splitter
 from anyloss.fitting import Settings
 from anyloss.losses import Loss, LossLike
+from anyloss.rows import ORDER
 
 
 def compare(
@@ -27,6 +27,7 @@ def compare(
     learning_rate: Any = None,
     score: LossLike | None = None,
     order_by: Any = None,
+    groups: Any = None,
     features: Sequence[str] | None = None,
     sample_weight: Any = None,
     loss_data: Any = None,
@@ -36,8 +37,9 @@ def compare(
 
     Each of those is one value, as for `Regressor`, or a list of alternatives. Losses and penalties
     are cross-validated, and ranked by the mean of the loss `score`, or of the loss that they
-    share. With `order_by`, a number or date for each row, the folds test on later rows. `options`
-    are the other parameters of `Regressor`, such as `cv` and `max_iter`.
+    share. With `order_by`, a number or date for each row, the folds test on later rows. With
+    `groups`, a label for each row, a group stays within one fold. These, y and `sample_weight` may
+    each name a column of X. `options` are the other parameters of `Regressor`, such as `cv`.
 
     >>> X, y = [[x] for x in range(20)], [2 * x + 100 * (x == 7) for x in range(20)]
     >>> compare(X, y, ["squared", "absolute"], score="absolute").best.label
@@ -57,8 +59,9 @@ def compare(
     contest = Contest.of({name: _alternatives(value) for name, value in given.items()}, score)
     every_loss = Loss(" + ".join(f"({each.formula})" for each in contest.losses), contest.columns)
     intercept = bool(options.get("fit_intercept", True))
-    table = inputs.to_fit(X, y, sample_weight, loss_data, every_loss, features, intercept)
-    splitter = Splitter(None if order_by is None else ranks(order_by, "order_by", table.rows.span))
+    beside = inputs.Beside(y, sample_weight, loss_data, groups, order_by)
+    table = inputs.to_fit(X, beside, every_loss, features, intercept)
+    splitter = Splitter.by_column(table.rows, ORDER)
     comparison = contest.run(table.rows, table.target, partial(Settings, **options), splitter)
     for notice in table.notices + comparison.notices:
         warnings.warn(notice, Notice, stacklevel=2)

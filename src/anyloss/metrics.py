@@ -13,8 +13,10 @@ import numpy as np
 
 from anyloss.errors import InputError, Notice
 from anyloss.rows.arrays import checked_weights, numeric, vector
+from anyloss.rows.lazy import paired
 from anyloss.rows.local import MAX_HEIGHT
 from anyloss.rows.threads import folded
+from anyloss.rows.vectors import Vector
 
 __all__ = ["adjusted_r2", "mae", "mape", "mse", "r2", "rmse", "uncentred_r2"]
 
@@ -77,6 +79,9 @@ class _Pairs:
     """Targets and predictions, averaged in cache-sized stretches on threads."""
 
     def __init__(self, y: Any, p: Any, weights: Any) -> None:
+        given = {"y": y, "p": p, "sample_weight": weights}
+        vectors = paired(None, {label: Vector(values, label) for label, values in given.items()})
+        y, p, weights = (each.values for each in vectors.values())
         self._y = numeric(y, "y")
         if not len(self._y):
             raise InputError("y has no rows.")

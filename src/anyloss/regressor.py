@@ -15,11 +15,12 @@ from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFit
 from anyloss import fitting, inputs
 from anyloss.errors import FitError, InputError, Notice
 from anyloss.evaluation import Summary, summarize
-from anyloss.evaluation.keys import group_labels
 from anyloss.evaluation.measures import score
 from anyloss.fitting import Settings
+from anyloss.inputs import Beside
 from anyloss.losses import LossLike, resolve
 from anyloss.model import FilePath, Model
+from anyloss.rows import GROUPS
 
 __all__ = ["ConvergenceWarning", "Regressor", "load"]
 
@@ -40,12 +41,14 @@ class Regressor(RegressorMixin, BaseEstimator):
     features : columns and formulas to fit on, such as "log(area)"; "." is the default set.
     l1, l2 : a number, one for each column, or "cv" to choose by cross-validation.
     standardize : whether l1 and l2 apply to columns of unit variance. "auto" means for "cv" only.
-    cv : a number of folds, or a scikit-learn splitter.
+    cv : a number of folds, or a scikit-learn splitter, which is passed any `groups`.
     bounds : (lower, upper) for the coefficients; each is a number, one for each column, or None.
+        Or a dict of such pairs by name, as in {"age": (None, 0)}.
     fit_intercept : the intercept is never penalised or bounded.
     optimizer : "auto", or gd, normalized, momentum, nesterov, adagrad, rmsprop or adam.
     learning_rate : for those: "auto", a number, a formula in the step count t, or a function.
-    start : the coefficients and then the intercept to begin from.
+    start : the coefficients and then the intercept to begin from, or a dict of them by name, as
+        in {"area": 100, "intercept": 5}.
     batch_size : rows in each step of stochastic descent; `max_iter` then counts epochs.
     max_iter : the most iterations to take.
     tol : the gap at which the fit has converged.
@@ -70,8 +73,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     array([23.])
     """
 
-    # With scikit-learn's metadata routing on, searches hand each fold its rows of loss_data.
-    __metadata_request__fit: ClassVar = {"loss_data": True}
+    # With scikit-learn's metadata routing on, searches hand each fold its rows of these.
+    __metadata_request__fit: ClassVar = {"loss_data": True, "groups": True}
     __metadata_request__score: ClassVar = {"loss_data": True}
 
     def __init__(
@@ -113,13 +116,16 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> Self:
-        """`loss_data` is a data frame or dict of the per-row values that the loss names."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None, groups: Any = None
+    ) -> Self:
+        """y, `sample_weight` and `groups` each hold a value for every row, or name a column of X.
+
+        `loss_data` is a data frame or dict of the per-row values that the loss names. If y is a
+        name, they are by default columns of X. `groups` keeps a group within one fold of `cv`.
+        """
         settings = self._settings()
-        loss = resolve(settings.loss)
-        given = inputs.to_fit(
-            X, _flat(y), sample_weight, loss_data, loss, self.features, bool(self.fit_intercept)
-        )
+        given = self._inputs(X, Beside(_flat(y), sample_weight, loss_data, groups), settings)
         try:
             result = fitting.fit(given.rows, settings, _report if self.verbose else None)
         except FitError as error:
@@ -136,19 +142,17 @@ class Regressor(RegressorMixin, BaseEstimator):
         from anyloss.fitting.online.stream import partial_fit
 
         settings, fitted = self._settings(), None
-        loss = resolve(settings.loss)
+        beside = Beside(_flat(y), sample_weight, loss_data)
         if hasattr(self, "_model"):
             model = self._fitted()
-            rows = inputs.to_judge(model, X, _flat(y), sample_weight, loss_data, loss)
+            rows = inputs.to_judge(model, X, beside, resolve(settings.loss))
             given = inputs.Inputs(rows, model.encoding, model.target, model.width, model.given, [])
             fitted = (
                 np.r_[model.coef, [model.intercept] * settings.fit_intercept],
                 model.rows.weight,
             )
         else:
-            given = inputs.to_fit(
-                X, _flat(y), sample_weight, loss_data, loss, self.features, bool(self.fit_intercept)
-            )
+            given = self._inputs(X, beside, settings)
         result, self._stream = partial_fit(
             given.rows, settings, getattr(self, "_stream", None), fitted
         )
@@ -165,7 +169,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> float:
         """The share of the loss removed, against the best constant prediction: R² if squared."""
         model = self._fitted()
-        rows = inputs.to_judge(model, X, y, sample_weight, loss_data, resolve(model.loss))
+        rows = inputs.to_judge(model, X, Beside(y, sample_weight, loss_data), resolve(model.loss))
         return score(rows, model)
 
     def summary(
@@ -187,8 +191,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         `weights_are` "relative", so that their scale is immaterial, or "counts" of repeated rows.
         """
         model = self._fitted()
-        rows = inputs.to_judge(model, X, y, sample_weight, loss_data, resolve(model.loss))
-        labels = None if groups is None else group_labels(groups, rows.span)
+        beside = Beside(y, sample_weight, loss_data, groups)
+        rows = inputs.to_judge(model, X, beside, resolve(model.loss))
+        labels = None if groups is None else lambda block: block.data[GROUPS]
         return summarize(rows, model, cov=cov, groups=labels, alpha=alpha, weights_are=weights_are)
 
     def save(self, path: FilePath) -> None:
@@ -197,6 +202,10 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _settings(self) -> Settings:
         return Settings(resolve(self.loss), *_settings_of(self))
+
+    def _inputs(self, X: Any, beside: Beside, settings: Settings) -> inputs.Inputs:
+        loss = resolve(settings.loss)
+        return inputs.to_fit(X, beside, loss, self.features, bool(self.fit_intercept))
 
     def _model_of(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()
@@ -217,7 +226,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.l1_, self.l2_, self.path_ = model.l1, model.l2, model.path
         self.coef_names_, self.n_features_in_ = model.encoding.names, model.width
         self.__dict__.pop("feature_names_in_", None)
-        if model.given is not None:
+        if inputs.has_names(model):
             self.feature_names_in_ = np.array(model.given, object)
 
     def _fitted(self) -> Model:

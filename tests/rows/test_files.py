@@ -23,7 +23,7 @@ QUERY = pl.from_pandas(TABLE).lazy()
 def beyond_memory(small_pieces, monkeypatch):
     monkeypatch.setattr("anyloss.tables.text.PIECE", 9000)
     monkeypatch.setattr("anyloss.tables.sources.BATCH_CELLS", 900)
-    monkeypatch.setattr("anyloss.rows.lazy.BATCH_CELLS", 900)
+    monkeypatch.setattr("anyloss.rows.query.BATCH_CELLS", 900)
     monkeypatch.setattr("anyloss.fitting.geometry.SMALL", 0)
 
 

@@ -33,7 +33,8 @@ def case_of(
         raise InputError(f"This picture needs a fitted Regressor or its FitError, not {kind}.")
     if X is None or y is None:
         return case
-    return case.on(inputs.to_judge(case.model, X, y, sample_weight, loss_data, case.loss))
+    beside = inputs.Beside(y, sample_weight, loss_data)
+    return case.on(inputs.to_judge(case.model, X, beside, case.loss))
 
 
 def run_of(model: Any) -> tuple[History, bool]:

@@ -1,5 +1,6 @@
 """Rows held in NumPy arrays, memory maps or SciPy sparse matrices."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -34,6 +35,10 @@ def from_arrays(
     }
     block = Block(X, vector(y, "y", n), checked_weights(weights, n), columns, range(n))
     return of_block(block, names or Positions(p))
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
 def compressed(X: Any, by_column: bool = False) -> Any:

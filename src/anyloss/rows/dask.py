@@ -1,8 +1,9 @@
 """Dask arrays and data frames: X's partitions, each with its share of y and the other vectors."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,46 +11,78 @@ import dask
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.rows.arrays import numeric
+from anyloss.rows.arrays import unmasked
 from anyloss.rows.files import from_pieces
-from anyloss.rows.lazy import OfPart, Recipe, counted_from, eager, is_dask, labels_of, share
+from anyloss.rows.keys import KEYS, joint_codes
+from anyloss.rows.lazy import (
+    OfPart,
+    by_label,
+    counted_from,
+    has_own_order,
+    in_memory,
+    is_dask,
+    piece,
+    ranked_share,
+    share,
+)
+from anyloss.rows.pairing import Labelling, check_labellings, has_index
+from anyloss.rows.shuffles import check_shuffles
 from anyloss.rows.table import Rows
+from anyloss.rows.vectors import Vector, Vectors
 
 
 class Partitions:
     """A Dask array or data frame. The vectors may be partitioned in any way, or be in memory."""
 
-    def __init__(self, X: Any, vectors: Sequence[Any], columns: tuple[str, ...]) -> None:
+    def __init__(self, X: Any, vectors: Vectors) -> None:
         X = _whole_rows(X)
         self.example = _example(X)
-        self._columns = columns
-        collections = [X, *(_whole_rows(v) if v.ndim > 1 else v for v in vectors if is_dask(v))]
-        # Optimised apart, X and y would each repeat a read or a shuffle, and its order may differ.
-        tasks = [np.ravel(c.to_delayed(optimize_graph=False)).tolist() for c in collections]
-        (kept,) = dask.persist(tasks)
-        (lengths,) = dask.compute(list(map(_lengths, collections, kept)))
-        self._X, *others = map(_Partitioned, kept, ([0, *accumulate(n)] for n in lengths))
+        kept = _persisted(by_label(X, vectors))
+        self._X = kept["X"]
         self.n = self._X.edges[-1]
-        self._vectors = [
-            others.pop(0).checked(label, self.n) if is_dask(v) else eager(v, label, self.n)
-            for v, label in zip(vectors, labels_of(columns), strict=True)
-        ]
+        self._vectors = {
+            role: kept[given.label].as_vector(given.label, self.n)
+            if is_dask(given.values)
+            else in_memory(role, given, self.n)
+            for role, given in vectors.items()
+        }
 
     def each(self, function: OfPart) -> list[Any]:
         return list(dask.compute(*(dask.delayed(function)(part) for part in self._X.parts)))
 
     def rows(self, matrix: OfPart, names: Sequence[str]) -> Rows:
-        make = dask.delayed(Recipe(matrix, self._columns).piece, traverse=False)
+        labels = {role: label for role, (_, label) in self._vectors.items()}
+        vectors = [self._numbers(role, given) for role, given in self._vectors.items()]
+        make = dask.delayed(partial(piece, matrix, labels), traverse=False)
         tasks = [
-            make(part, [_share(v, start, stop) for v in self._vectors], start)
-            for part, (start, stop) in zip(self._X.parts, pairwise(self._X.edges), strict=True)
-            if start < stop
+            make(part, [_share(values, start, stop) for values in vectors], start)
+            for part, start, stop in self._X.filled()
         ]
         if (client := _current_client()) is None:
             return from_pieces(dask.compute(*tasks), names)
         from anyloss.rows.cluster import computed_on
 
         return computed_on(client, tasks, names)
+
+    def _numbers(self, role: str, given: Vector) -> Any:
+        """A key on the workers is ranked over all the partitions."""
+        values, label = given
+        if role not in KEYS or isinstance(values, np.ndarray):
+            return values
+        tasks = [
+            dask.delayed(ranked_share)(part, _share(values, start, stop), label, start)
+            for part, start, stop in self._X.filled()
+        ]
+        return joint_codes(dask.compute(*tasks), label)
+
+
+def computed(X: Any, vectors: Vectors) -> Vectors:
+    """The vectors in memory, for an X that is not Dask's."""
+    kept = _persisted(by_label(X, vectors))
+    return {
+        role: Vector(_joined(dask.compute(*kept[label].parts)) if label in kept else values, label)
+        for role, (values, label) in vectors.items()
+    }
 
 
 def _current_client() -> Any:
@@ -67,12 +100,49 @@ class _Partitioned:
 
     parts: list[Any]
     edges: list[int]
-    label: str = "X"
 
-    def checked(self, label: str, n: int) -> "_Partitioned":
+    def as_vector(self, label: str, n: int) -> Vector:
         if self.edges[-1] != n:
             raise InputError(f"The lengths differ: {label} has {self.edges[-1]:,} rows, not {n:,}.")
-        return _Partitioned(self.parts, self.edges, label)
+        return Vector(self, label)
+
+    def filled(self) -> Iterator[tuple[Any, int, int]]:
+        """Each part that has rows, with its edges."""
+        for part, (start, stop) in zip(self.parts, pairwise(self.edges), strict=True):
+            if start < stop:
+                yield part, start, stop
+
+
+def _persisted(arguments: Mapping[str, Any]) -> dict[str, _Partitioned]:
+    """Those that are Dask's, computed together, once nothing shows that rows are mispaired."""
+    lazy = {
+        label: _whole_rows(values) if values.ndim > 1 else values
+        for label, values in arguments.items()
+        if is_dask(values)
+    }
+    # Optimised apart, X and y would each repeat a read or a shuffle, and its order may differ.
+    tasks = {
+        label: np.ravel(collection.to_delayed(optimize_graph=False)).tolist()
+        for label, collection in lazy.items()
+    }
+    apart = [label for label, values in arguments.items() if has_own_order(values)]
+    if len(apart) > 1:
+        check_shuffles({label: tasks.get(label, []) for label in apart})
+    (kept,) = dask.persist(tasks)
+    indexed = {label: [values] for label, values in arguments.items() if has_index(values)}
+    indexed |= {label: kept[label] for label in lazy if hasattr(lazy[label], "index")}
+    lengths, labellings = dask.compute(
+        {label: _lengths(lazy[label], kept[label]) for label in lazy},
+        {label: _labellings(indexed[label]) for label in indexed} if len(indexed) > 1 else {},
+    )
+    check_labellings(
+        {label: sum(labellings[label], Labelling()) for label in apart if label in labellings}
+    )
+    return {label: _Partitioned(kept[label], [0, *accumulate(lengths[label])]) for label in lazy}
+
+
+def _labellings(parts: Sequence[Any]) -> list[Any]:
+    return [Labelling.of(p) if has_index(p) else dask.delayed(Labelling.of)(p) for p in parts]
 
 
 def _share(values: Any, start: int, stop: int) -> Any:
@@ -80,11 +150,15 @@ def _share(values: Any, start: int, stop: int) -> Any:
         return share(values, start, stop)
     first, last = bisect_right(values.edges, start) - 1, bisect_left(values.edges, stop)
     skip = start - values.edges[first]
-    return dask.delayed(_cut)(values.parts[first:last], values.label, skip, skip + stop - start)
+    return dask.delayed(_cut)(values.parts[first:last], skip, skip + stop - start)
 
 
-def _cut(parts: Sequence[Any], label: str, start: int, stop: int) -> np.ndarray:
-    return np.concatenate([numeric(part, label) for part in parts])[start:stop].copy()
+def _cut(parts: Sequence[Any], start: int, stop: int) -> np.ndarray:
+    return _joined(parts)[start:stop].copy()
+
+
+def _joined(parts: Sequence[Any]) -> np.ndarray:
+    return np.concatenate([np.asarray(unmasked(part)) for part in parts])
 
 
 def mapped(X: Any, predict: OfPart) -> Any:
@@ -100,7 +174,9 @@ def mapped(X: Any, predict: OfPart) -> Any:
 
         return pd.Series(of_part(part), part.index, name="prediction")
 
-    predict(X._meta if hasattr(X, "columns") else _example(X)[:0])  # wrong columns show at once
+    predict(
+        _example(X).iloc[:0] if hasattr(X, "columns") else _example(X)[:0]
+    )  # wrong columns show at once
     if hasattr(X, "columns"):
         return X.map_partitions(as_series, meta=("prediction", float))
     return X.map_blocks(of_part, drop_axis=1, meta=np.zeros(0))
@@ -117,7 +193,11 @@ def _whole_rows(X: Any) -> Any:
 
 def _example(X: Any) -> Any:
     """Made-up rows of the right types: with none, text could not be told from numbers."""
-    return X._meta_nonempty if hasattr(X, "columns") else np.zeros((1, X.shape[1]), X.dtype)
+    if not hasattr(X, "columns"):
+        return np.zeros((1, X.shape[1]), X.dtype)
+    from dask.dataframe.utils import make_meta, meta_nonempty
+
+    return meta_nonempty(make_meta(X))
 
 
 def _lengths(collection: Any, parts: Sequence[Any]) -> list[Any]:

@@ -78,7 +78,9 @@ def problem(seed, dtype=float):
 
 def test_counts_of_words_are_fitted_and_left_as_they_were():
     rng = np.random.default_rng(0)
-    texts = [" ".join(f"w{k}" for k in rng.integers(0, 2000, rng.integers(5, 30))) for _ in range(5000)]
+    texts = [
+        " ".join(f"w{k}" for k in rng.integers(0, 2000, rng.integers(5, 30))) for _ in range(5000)
+    ]
     X = CountVectorizer().fit_transform(texts)
     before, y = X.toarray(), X @ rng.normal(size=X.shape[1])
     assert Regressor().fit(X, y).score(X, y) == pytest.approx(1)

@@ -1,0 +1,140 @@
+"""What a caller passes as X and beside it -> rows to fit or judge, or predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.inputs.containers import as_table, is_numeric, labels_of
+from anyloss.inputs.matching import has_names, matrix_for, table_for
+from anyloss.inputs.roles import Beside, reserved, target_name
+from anyloss.model import Model
+from anyloss.rows import Rows, from_arrays
+from anyloss.rows.arrays import is_sparse, vector
+from anyloss.rows.keys import KEYS, ranked
+from anyloss.rows.lazy import by_part, is_lazy, paired, parts_of
+from anyloss.rows.vectors import WEIGHTS, Named, Vectors, Y
+from anyloss.tables import Encoding, apply_encoding, encode_frame, encoding_of_parts
+
+if TYPE_CHECKING:
+    from anyloss.fitting import Fit
+    from anyloss.losses import Loss
+
+__all__ = ["Beside", "Inputs", "has_names", "predictions", "to_fit", "to_judge"]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`given` are the labels of X's `width` columns, or None if it had none. A column that serves
+    only as the target, the weights or a value of the loss is not among them."""
+
+    rows: Rows
+    encoding: Encoding
+    target: str
+    width: int
+    given: tuple[str, ...] | None
+    notices: list[str]
+
+    def model(self, fit: "Fit", options: dict[str, Any]) -> Model:
+        table = self.width, self.given
+        return Model.from_fit(fit, self.rows, self.encoding, self.target, options, table)
+
+
+def to_fit(
+    X: Any, beside: Beside, loss: "Loss", features: Sequence[str] | None, intercept: bool
+) -> Inputs:
+    X = X if is_lazy(X) else as_table(X)
+    vectors, labels = beside.vectors(X, loss), labels_of(X)
+    given, aside = None if labels is None else tuple(map(str, labels)), reserved(vectors)
+    if given and aside:
+        if list(given) != labels:  # a frame that goes by name needs one for every column
+            X = X.rename(columns=str)
+        features = _spelled_out(features, [name for name in given if name not in aside])
+    encode = _encoded_in_parts if is_lazy(X) else _encoded
+    rows, encoding, notices = encode(X, vectors, features, intercept)
+    _check_target(vectors, encoding)
+    if given and (unused := aside.difference(encoding.inputs)):
+        given = tuple(name for name in given if name not in unused)
+    width = X.shape[1] if given is None else len(given)
+    return Inputs(rows, encoding, target_name(vectors), width, given, notices)
+
+
+def to_judge(model: Model, X: Any, beside: Beside, loss: "Loss") -> Rows:
+    """Rows with the columns of a fitted model."""
+    X = X if is_lazy(X) else table_for(model, X)
+    vectors = beside.vectors(X, loss)
+    if has_names(model):
+        _check_target(vectors, model.encoding)
+    matrix = partial(matrix_for, model, reserved=reserved(vectors))
+    if is_lazy(X):
+        return parts_of(X, vectors).rows(lambda part: matrix(as_table(part)), model.encoding.names)
+    return _rows(X, matrix(X), vectors, model.encoding)
+
+
+def predictions(model: Model, X: Any) -> Any:
+    if is_lazy(X):
+        return by_part(X, partial(predictions, model))
+    matrix = matrix_for(model, table_for(model, X))
+    found = model.predict(matrix)
+    if not np.isfinite(found).all():
+        from_arrays(matrix, np.zeros(len(found)), names=model.encoding.names).check_finite()
+    return found
+
+
+def _spelled_out(features: Sequence[str] | None, default: list[str]) -> list[str]:
+    """The features, with the default columns in place of "."."""
+    entries = ["."] if features is None else [features] if isinstance(features, str) else features
+    spelled = [text for entry in entries for text in (default if entry == "." else [entry])]
+    if not spelled:
+        raise InputError("No column of X is left to fit on.")
+    return spelled
+
+
+def _check_target(vectors: Vectors, encoding: Encoding) -> None:
+    if isinstance(y := vectors[Y].values, Named) and y.name in encoding.inputs:
+        raise InputError(f'The target "{y.name}" cannot also be in a feature.')
+
+
+def _encoded(
+    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool
+) -> tuple[Rows, Encoding, list[str]]:
+    n, width = X.shape
+    if not width:
+        raise InputError(f"X has 0 feature(s) (shape=({n}, 0)) while a minimum of 1 is required.")
+    notices: list[str] = []
+    if is_numeric(X) and features is None:
+        encoding, matrix = Encoding.numbered(width), X
+    elif is_sparse(X):
+        raise InputError("features needs a data frame or an array, and X is sparse.")
+    else:
+        encoding, matrix, notices = encode_frame(X, features, intercept)
+    return _rows(X, matrix, vectors, encoding), encoding, notices
+
+
+def _encoded_in_parts(
+    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool
+) -> tuple[Rows, Encoding, list[str]]:
+    parts = parts_of(X, vectors)
+    example = as_table(parts.example)
+    if is_numeric(example) and features is None:
+        encoding = Encoding.numbered(example.shape[1])
+        return parts.rows(as_table, encoding.names), encoding, []
+    encoding, notices = encoding_of_parts(example, features, parts.each, parts.n, intercept)
+    return parts.rows(partial(apply_encoding, encoding), encoding.names), encoding, notices
+
+
+def _rows(X: Any, matrix: Any, vectors: Vectors, encoding: Encoding) -> Rows:
+    """Of a table in memory, and the matrix that was made from it."""
+    n, data = matrix.shape[0], {}
+    for role, (values, label) in paired(X, vectors).items():
+        if role in KEYS:
+            values = ranked(X[values.name] if isinstance(values, Named) else values, label, n).codes
+        elif isinstance(values, Named):
+            values = vector(X[values.name], label)
+        elif role != Y and np.isscalar(values):
+            values = np.full(n, values)
+        data[role] = values
+    return from_arrays(matrix, data.pop(Y), data.pop(WEIGHTS, None), data, encoding.names)
