@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -43,6 +44,11 @@ def test_a_single_record_is_one_row(record):
 def test_a_single_value_in_a_dict_stands_for_every_row():
     found = MODEL.predict({"city": "Oslo", "age": 5, "area": range(60, 62)})
     assert_allclose(found, MODEL.predict([[60, 5, "Oslo"], [61, 5, "Oslo"]]))
+
+
+def test_the_columns_of_a_dict_may_be_of_any_library():
+    columns = {"area": np.array(60), "age": pa.array([5, 6]), "city": pd.Categorical(["Oslo"] * 2)}
+    assert_allclose(MODEL.predict(columns), MODEL.predict([[60, 5, "Oslo"], [60, 6, "Oslo"]]))
 
 
 def test_records_may_differ_in_the_order_and_the_types_of_their_fields():
@@ -99,7 +105,8 @@ def test_a_dictionary_of_keys_is_a_sparse_matrix_and_no_record():
         ({"area": [60, "7o"], "age": 1, "city": "Oslo"}, '"area" mixes text with 60, in row 0'),
         ([X.iloc[0].to_dict(), {"area": 60, "city": "Oslo"}], 'NaN .* "age", row 1'),
         ([X.iloc[0].to_dict(), [60, 1, "Oslo"]], "row 1 is not a dict"),
-        (X.to_dict(), '"area" is a dict'),
+        (X.to_dict(), '"area" must be a list'),
+        ({"area": np.ones((2, 2)), "age": 1, "city": "Oslo"}, '"area" must be a list'),
         ({}, "no columns"),
     ],
 )

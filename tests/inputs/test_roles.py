@@ -92,6 +92,7 @@ def test_the_target_may_stand_among_columns_that_are_only_numbered():
         ({}, (HOUSES, "price", "weight"), 'no column "weight"'),
         ({}, (HOUSES, "city"), 'Column "city" must hold numbers'),
         ({}, (HOUSES.assign(price=Y.shift(-2)), "price"), 'Column "price" has NaN .* row 58'),
+        ({}, (X, pl.LazyFrame({"y": Y})), "y is a Polars query, but X is not"),
         ({}, (HOUSES[["price"]], "price"), "No column of X is left"),
         ({}, (np.eye(3), "price"), 'y="price" names a column, but the columns of X have no names'),
         ({"features": ["log(price)"]}, (HOUSES, "price"), '"price" cannot also be in a feature'),

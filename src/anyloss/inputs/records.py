@@ -1,6 +1,6 @@
 """A dict of columns, a record, a list of records or a structured array -> a data frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.rows.arrays import is_sparse, unmasked
 from anyloss.rows.pairing import check_indexes, has_index
+
+_NUMPY = np.number, np.bool_, np.ndarray
 
 
 def has_fields(X: Any) -> bool:
@@ -26,6 +28,8 @@ def frame_of(X: Any) -> Any:
     lengths = {name: len(values) for name, values in columns.items() if _is_column(values)}
     first, n = next(iter(lengths.items()), ("", 1))
     for name, length in lengths.items():
+        if isinstance(values := columns[name], Mapping | Set) or getattr(values, "ndim", 1) > 1:
+            raise InputError(f'Column "{name}" must be a list, with one value for each row.')
         if length != n:
             raise InputError(
                 f'The lengths differ: column "{name}" has {length:,} rows, and "{first}" has {n:,}.'
@@ -68,16 +72,14 @@ def _pandas_frame(columns: dict[str, Any]) -> Any:
 def _series(name: str, values: Any) -> Any:
     import polars as pl
 
-    if isinstance(values, Mapping):
-        raise InputError(f'Column "{name}" is a dict. Pass its values as a list.')
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
         # Polars reads neither a foreign byte order nor every unit of time.
         kind = values.dtype.kind
         dtype = f"{kind}8[us]" if kind in "mM" else values.dtype.newbyteorder("=")
         return pl.Series(name, unmasked(values.astype(dtype, copy=False)))
-    if not isinstance(values, Sequence | np.ndarray):  # a series of Polars or Arrow
+    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         return pl.Series(name, values)
-    cells = [cell.item() if isinstance(cell, np.number | np.bool_) else cell for cell in values]
+    cells = [cell.tolist() if isinstance(cell, _NUMPY) else cell for cell in values]
     series = pl.Series(name, cells, strict=False)
     if series.dtype == pl.String:  # which Polars makes of any mixture
         for row, cell in enumerate(cells):

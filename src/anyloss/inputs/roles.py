@@ -38,6 +38,9 @@ class Beside(NamedTuple):
             columns = _taken_from(self.loss_data, loss)
         for name, values in columns.items():
             vectors[name] = Vector.of(values, f'loss_data["{name}"]')
+        for values, label in vectors.values():
+            if is_query(values) and not is_query(X):
+                raise InputError(f"{label} is a Polars query, but X is not. Collect it first.")
         return vectors
 
 
