@@ -3,6 +3,8 @@ import gzip
 import io
 import json
 import os
+import subprocess
+import sys
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -178,6 +180,62 @@ def test_a_closed_pipe_ends_the_command_quietly(words):
     with open(writing, "wb") as pipe:
         status, _, err = run_process(*words, stdout=pipe)
     assert (status, [line for line in err.splitlines() if line[:5] != "Note:"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        FIT,
+        ("predict", "model.json", "table.csv"),
+        ("compare", *FIT[1:], "--loss", "squared", "--loss", "huber"),
+        ("minimize", "(x - 1)^2", "--start", "0"),
+        ("losses",),
+        ("--help",),
+        ("--version",),
+    ],
+    ids=lambda words: words[0],
+)
+def test_a_closed_standard_output_is_quiet(words):
+    status, _, err = run_process(*words, preexec_fn=lambda: os.close(1))
+    assert (status, [line for line in err.splitlines() if line[:5] != "Note:"]) == (0, [])
+
+
+def test_with_standard_error_closed_a_refusal_stays_out_of_the_results():
+    assert run_process(*FIT, "--loss", "hubr", preexec_fn=lambda: os.close(2))[:2] == (2, "")
+
+
+def test_a_closed_standard_input_is_an_empty_table():
+    assert "empty" in refusal(run_process("fit", "-", "-t", "y", preexec_fn=lambda: os.close(0)))
+
+
+@pytest.mark.parametrize("module", ["signal", "typer", "anyloss.cli.fit", "numpy", "polars"])
+def test_ctrl_c_during_any_import_is_quiet(module):
+    script = (
+        "import os, sys\n"
+        "def press(event, details):\n"
+        f"    if event == 'import' and details[0] == {module!r}: os.kill(os.getpid(), 2)\n"
+        "sys.addaudithook(press)\n"
+        "from anyloss.cli import main; main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, *FIT], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ((*FIT, "--loss", "huber", "--loss=absolute"), "anyloss compare"),
+        ((*FIT, "--l2", "1", "--l2", "2"), "anyloss compare"),
+        ((*FIT, "-t", "x"), "Give it once"),
+        ((*FIT, "--standardize", "--no-standardize"), "Give it once"),
+        (("compare", *FIT[1:], "--cv", "3", "--cv", "4"), "Give it once"),
+        (("predict", "model.json", "table.csv", "-o", "a.csv", "-o", "b.csv"), "Give it once"),
+        (("minimize", "x^2", "--optimizer", "gd", "--optimizer", "adam"), "Give it once"),
+    ],
+)
+def test_an_option_with_one_value_is_refused_when_given_twice(words, advice):
+    line = refusal(run(*words))
+    assert ("is given 2 times" in line, advice in line) == (True, True)
 
 
 def test_a_mistyped_loss_is_refused_without_reading_to_the_end(small_pieces):

@@ -1,18 +1,15 @@
 """The commands, and the one place where an error becomes an exit status."""
 
-import atexit
-import gc
-import io
-import os
 import re
-import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from anyloss import __version__
 from anyloss.cli.compare import compare
@@ -22,6 +19,7 @@ from anyloss.cli.minimize import minimize
 from anyloss.cli.options import with_groups
 from anyloss.cli.predict import predict
 from anyloss.cli.printing import as_flags, tell
+from anyloss.cli.process import abandon_output, prepare_streams, tune_for_one_command
 from anyloss.errors import FitError, InputError
 
 COMMANDS: list[Callable[..., None]] = [fit, predict, compare, minimize, losses]
@@ -38,7 +36,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"anyloss {__version__}")
+        typer.echo(f"anyloss {__version__}")
         raise typer.Exit
 
 
@@ -58,7 +56,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             command(**options)
             sys.stdout.flush()
         except BrokenPipeError:
-            _abandon_output()
+            abandon_output()
         except FitError as error:
             _fail(str(error), 1)
         except InputError as error:
@@ -67,7 +65,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             _fail("There is not enough memory for this job. Use fewer columns or levels.", 2)
         except OSError as error:
             if error.filename is None:
-                _abandon_output()
+                abandon_output()
             _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.", 2)
 
     return run
@@ -78,29 +76,33 @@ def _fail(message: str, status: int) -> None:
     raise typer.Exit(status)
 
 
-def _abandon_output() -> None:
-    """Keep Python from trying again to write what is buffered, and complaining, as it exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, where Typer would keep the last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if count > 1 and not (option.multiple or is_switch):
+                comparable = self.name == "fit" and _is_repeatable(ctx, "compare", option.name)
+                advice = "Use anyloss compare to try several" if comparable else "Give it once"
+                _fail(f"{option.opts[0]} is given {count} times, and takes one value. {advice}.", 2)
+        return super().parse_args(ctx, args)
+
+
+def _is_repeatable(ctx: Any, command: str, name: str | None) -> bool:
+    options = ctx.parent.command.commands[command].params
+    return any(option.name == name and option.multiple for option in options)
 
 
 for _command in COMMANDS:
-    app.command()(_with_exit_status(with_groups(_command)))
+    app.command(cls=_Command)(_with_exit_status(with_groups(_command)))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    # Unwinding, as Ctrl-C does, removes a half-written file.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+def run(arguments: Sequence[str] | None) -> None:
     if arguments is None:
-        # Imports make objects by the hundred thousand and no garbage. Searching them for cycles,
-        # as they arrive and again at exit, would be a fifth of a short run.
-        gc.set_threshold(500_000)
-        atexit.register(gc.freeze)
-        # Idle BLAS threads would spin for a tenth of a second, on cores that are parsing.
-        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-        # SymPy is imported beside the parsing, which would wait 5 ms for it after every call.
-        sys.setswitchinterval(0.0002)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        tune_for_one_command()
+    prepare_streams()
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] in (["minimize"], ["losses"]):
         words[1:] = [_not_an_option(word, before) for before, word in pairwise(words)]
