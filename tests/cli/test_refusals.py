@@ -96,7 +96,7 @@ def test_a_formula_past_a_limit_is_refused(option, formula):
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused_unopened(monkeypatch):
-    monkeypatch.setattr("anyloss.tables.workbook.MAX_UNPACKED", 2**24)
+    monkeypatch.setattr("anyloss.tables.xlsx.MAX_UNPACKED", 2**24)
     with zipfile.ZipFile("table.csv", "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/worksheets/sheet1.xml", b" " * 2**25)
     tracemalloc.start()

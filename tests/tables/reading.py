@@ -7,8 +7,12 @@ from anyloss.tables.sources import Source
 from anyloss.tables.training import read_table
 
 
-def read(path, target="y", *, sheet=None, decimal=None, date_order=None, **roles):
+def read(
+    path, target="y", *, sheet=None, decimal=None, date_order=None, na=(), keep_nines=False, **roles
+):
     """The table, and its columns by name with the target last."""
-    table = read_table(Source([str(path)], sheet, decimal, date_order), Roles(target, **roles))
+    table = read_table(
+        Source([str(path)], sheet, decimal, date_order, na, keep_nines), Roles(target, **roles)
+    )
     matrix = np.vstack([np.column_stack([piece.X, piece.y]) for piece in table.pieces])
     return table, dict(zip([*table.encoding.names, table.target], matrix.T.tolist(), strict=True))

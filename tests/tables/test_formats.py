@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from anyloss.errors import InputError
-from anyloss.tables import workbook
+from anyloss.tables import xlsx
 from tables.reading import read
 
 CLEAN = "x,y\n1.5,2\n3,4.25\n-5,6\n"
@@ -43,6 +43,10 @@ REUSING_FILES = settings(suppress_health_check=[HealthCheck.function_scoped_fixt
         "Prices, by year\n\nExported,2024-01-01\n" + CLEAN,
         "sep=,\n" + CLEAN,
         CLEAN.replace("y\n", "y\nm,EUR\n"),
+        CLEAN.replace("y\n", "y\nm,EUR\nAvg,Smp\n"),
+        CLEAN.replace("y\n", "y\n\n(m),\n,Min\n\n"),
+        '"TOA5","Station","CR1000"\n' + CLEAN.replace("y\n", 'y\n"RN","V"\n"","Min"\n'),
+        CLEAN + "Source: a\nb\nc\nd\ne\nf\ng\n",
         '"x", "y"\n"1.5", "2"\n"3", "4.25"\n"-5", "6"\n',
         '"x" "y"\n"1" 1.5 2\n"2" 3 4.25\n"3" -5 6\n',
         CLEAN.encode("utf-8-sig"),
@@ -64,6 +68,18 @@ def test_the_first_accent_may_come_late(read_text, small_pieces, encoding):
     assert sum(columns["c=é€ °"]) == 500
 
 
+@pytest.mark.parametrize("level", ["Århus", "−3% ±", "µg ½ ×"])
+def test_utf_8_is_read_as_such_whatever_its_cells_say(read_text, level):
+    content = "type,c,y\n" + f"charset=windows-1252,{level},1\ntext,A,2\n" * 3
+    assert read_text(content, ignore=["type"])[1][f"c={level}"] == [1, 0] * 3
+
+
+@pytest.mark.parametrize("start", ["x^2", "x\u0680", "PAR1", "BZh9"])
+def test_text_that_starts_like_a_packed_file_is_text(read_text, small_pieces, start):
+    _, columns = read_text(f"{start},y\n" + f"{start}a,1\n{start}b,2\n" * 200)
+    assert columns[f"{start}={start}b"] == [0, 1] * 200
+
+
 def test_a_file_that_changes_its_encoding_is_refused(read_text, small_pieces):
     rows = "é,1\n" * 500
     with pytest.raises(InputError, match="mixes text encodings"):
@@ -80,6 +96,12 @@ def test_columns_without_a_header_are_numbered(read_text, content):
 def test_a_heading_may_look_like_a_pattern(read_text):
     _, columns = read_text("^a$,*,y\n$1,u,3\n\n4,u,7\n5,v,8\n6,v,9\n")
     assert columns == {"^a$": [1, 4, 5, 6], "*=v": [0, 0, 1, 1], "y": [3, 7, 8, 9]}
+
+
+def test_rows_of_units_are_left_out_with_a_notice(read_text):
+    table, columns = read_text("city,y\n,kg\n,Avg\n" + "a,1\nb,2\n" * 2)
+    assert columns["y"] == [1, 2, 1, 2]
+    assert "Left out rows 2 to 3" in table.notices[0]
 
 
 def test_headings_may_be_numbers(read_text):
@@ -143,7 +165,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(read_text, small_pieces, rows
     file = io.StringIO()
     writer = csv.writer(file, delimiter=separator, lineterminator=end)
     writer.writerows([("x", "note", "y"), *((x, note, 0.5) for x, note in rows)])
-    _, columns = read_text(file.getvalue(), ignore=["note"])
+    _, columns = read_text(file.getvalue(), ignore=["note"], keep_nines=True)
     assert columns["x"] == [x for x, _ in rows]
 
 
@@ -221,7 +243,7 @@ def test_a_workbook_that_would_fill_memory_is_refused(book, tmp_path, monkeypatc
         sheet.write("XFD1048576", 1)
     with pytest.raises(InputError, match="1,048,576 rows by 16,384 columns"):
         read(tmp_path / "far.xlsx")
-    monkeypatch.setattr(workbook, "MAX_UNPACKED", 2**20)
+    monkeypatch.setattr(xlsx, "MAX_UNPACKED", 2**20)
     with zipfile.ZipFile(book, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", bytes(2**21))
     with pytest.raises(InputError, match="unpacks to 2 MB"):

@@ -22,6 +22,7 @@ def told(table):
     ("written", "values"),
     [
         (["$65,548 ", "-$5", "$-6", "($1,200.50)"], [65548, -5, -6, -1200.5]),
+        (["1,234.50-", "7", "0.25-"], [-1234.5, 7, -0.25]),
         (["24%", "+1.5 %", "−3%"], [24, 1.5, -3]),
         (["1,234", "2,192,098", "12,34,567"], [1234, 2192098, 1234567]),
         (["1.234", "1.234,5 €", "1\u00a0234,5"], [1234, 1234.5, 1234.5]),
@@ -87,6 +88,10 @@ def test_levels_that_differ_by_case_or_spaces_are_one(read_text):
     assert columns == {"x=Oslo": [1, 1, 1, 0, 0, 0], "y": [7] * 6}
 
 
+def test_the_way_an_accent_is_stored_does_not_change_the_first_level(read_text):
+    assert "x=A\u030arhus" in read_text(table_of(*["Oslo", "A\u030arhus"] * 2))[1]
+
+
 def test_none_is_a_level_and_so_is_na_among_codes(read_text):
     assert "x=None" in read_text(table_of("None", "Brick", "NA") + "None\t1\nBrick\t1\n")[1]
     assert read_text(table_of(*["Brick", "Wood", "NA"] * 2))[0].dropped == 2
@@ -96,6 +101,17 @@ def test_none_is_a_level_and_so_is_na_among_codes(read_text):
 def test_codes_padded_with_zeros_are_a_category(read_text):
     assert "x=10001" in read_text(table_of(*["02134", "10001"] * 2))[1]
     assert read_text(table_of("01", "02", "01", "12"))[1]["x"] == [1, 2, 1, 12]
+
+
+@pytest.mark.parametrize("code", ["940{:02}-1234", "10.0.{}.1", "{}-99"])
+def test_codes_with_no_letters_are_a_category(read_text, small_pieces, code):
+    _, columns = read_text(table_of(*[code.format(k) for k in range(50)] * 3))
+    assert (len(columns), sum(columns[f"x={code.format(7)}"])) == (50, 3)
+
+
+@pytest.mark.parametrize("heading", ["", "Unnamed: 0", "...1"])
+def test_the_index_of_a_filtered_frame_is_left_out(read_text, heading):
+    assert list(read_text(f"{heading},x,y\n0,1,5\n4,2,7\n9,4,9\n")[1]) == ["x", "y"]
 
 
 def test_seasons_are_not_months(read_text):
@@ -182,6 +198,7 @@ def test_roles_that_cannot_work_are_refused(read_text, roles, message):
 
 
 @pytest.mark.parametrize("slip", ["Oslo.", "\uff2fslo"])
-def test_a_level_that_looks_like_a_slip_for_another_is_pointed_out(read_text, slip):
-    table, _ = read_text("city,y\n" + "Oslo,1\nRome,2\n" * 3 + f"{slip},3\n")
-    assert table.notices == [f'In "city", "Oslo" and "{slip}" count as different levels.']
+def test_a_closing_mark_or_a_wide_letter_makes_no_new_level(read_text, slip):
+    table, columns = read_text("city,y\n" + "Oslo,1\nBern,2\n" * 3 + f"{slip},3\n")
+    assert columns == {"city=Oslo": [1, 0] * 3 + [1], "y": [1, 2] * 3 + [3]}
+    assert table.notices == []

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from anyloss.cli.files import FileOptions
+from anyloss.cli.files import ReadingOptions
 from anyloss.cli.options import option
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.printing import tell_notices
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="A model saved by fit --save.")],
-    files: FileOptions,
+    files: ReadingOptions,
     output: Annotated[
         str,
         option("FILE", "A .csv, .tsv, .csv.gz or .parquet file to write.", "--output", "-o"),

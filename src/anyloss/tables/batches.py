@@ -1,7 +1,7 @@
 """What every kind of file is read as: a layout, and batches of rows."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -29,15 +29,18 @@ class Origin:
 
 @dataclass(frozen=True)
 class Batch:
+    """`faults` says, by row number, why a row is unfit to be one of the table's."""
+
     frame: pl.DataFrame
     origin: Origin
+    faults: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def starting_at(cls, first: int, frame: pl.DataFrame) -> "Batch":
         return cls(frame, Origin(np.arange(first, first + frame.height)))
 
     def take(self, keep: np.ndarray) -> "Batch":
-        return Batch(self.frame.filter(keep), self.origin[keep])
+        return Batch(self.frame.filter(keep), self.origin[keep], self.faults)
 
     def empty_rows(self) -> np.ndarray:
         empty = np.ones(self.frame.height, bool)
@@ -58,7 +61,10 @@ class Batch:
 
 
 class Part(Protocol):
-    """One file of a table. `separator` is None unless the file is text."""
+    """One file of a table. `separator` is None unless the file is text, and `notices` tell
+    of rows that were left out while it was read."""
+
+    notices: list[str]
 
     @property
     def layout(self) -> Layout: ...
@@ -66,7 +72,10 @@ class Part(Protocol):
     @property
     def separator(self) -> str | None: ...
 
-    def batches(self, plain: Collection[str]) -> Iterator[Batch]:
-        """The rows in order. Columns in `plain`, which may change between batches, have held
-        nothing but plain numbers so far, and may be parsed as such in place of text."""
+    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
+        """The rows in order, with at least the `needed` columns.
+
+        Columns in `plain`, which may change between batches, have held nothing but plain numbers
+        so far, and may be parsed as such in place of text.
+        """
         ...

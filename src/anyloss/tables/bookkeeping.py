@@ -10,16 +10,25 @@ from anyloss.tables.conversion import read_values
 from anyloss.tables.scan import Scan
 from anyloss.tables.survey import take_in
 
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+# What pandas and R call the index that they wrote with no heading, when they read it back.
+_ROW_NAMES = re.compile(r"(?i)unnamed: 0(\.\d+)?|\.\.\.1|row[ _.]?names?")
 _INDEX = re.compile(
-    r"(?i:(.*[ _.])?id|index|idx|row[ _.]?(names?|id|num|number|no)?|no\.?|#"
-    r"|unnamed: \d+|\.\.\.1|__index_level_\d+__|__null_dask_index__)|.*[a-z]I[dD]"
+    r"(?i:(.*[ _.])?id|index|idx|row[ _.]?(id|num|number|no)?|no\.?|#|unnamed: \d+)|.*[a-z]I[dD]"
 )
 _TOTAL = re.compile(r"\b(total[es]?|totaal|sum|sums|summe|suma?|gesamt|all|overall)\b")
 
 
 def counts_rows(scan: Scan, name: str) -> bool:
-    """Whether a column with no name, or an index's, numbers the rows, in whichever order."""
-    if name not in scan.layout.unnamed and not _INDEX.fullmatch(name):
+    """Whether a column with no name, or an index's, numbers the rows, in whichever order.
+
+    A data frame's own index need not be consecutive, since the frame may have been filtered.
+    """
+    if _STORED_INDEX.fullmatch(name):
+        return True
+    unnamed = name in scan.layout.unnamed
+    of_frame = bool(_ROW_NAMES.fullmatch(name)) or (unnamed and name == scan.layout.names[0])
+    if scan.surveys[name].kind() != "number" or not (of_frame or unnamed or _INDEX.fullmatch(name)):
         return False
     n, total, least, most = 0, 0.0, np.inf, -np.inf
     for batch in scan.batches:
@@ -28,11 +37,13 @@ def counts_rows(scan: Scan, name: str) -> bool:
             return False
         n, total = n + len(values), total + values.sum()
         least, most = values.min(initial=least), values.max(initial=most)
+    if of_frame and least >= 0:
+        return True
     return most - least == n - 1 and math.isclose(total, n * (least + most) / 2, rel_tol=1e-14)
 
 
 def drop_totals(scan: Scan, unlabelled: bool = True) -> str | None:
-    """Leave out the last row if it holds the sums of the others, and say where it was."""
+    """Leave out the latest file's last row if it holds the others' sums, and say where it was."""
     labelled = any(_TOTAL.search(loose(cell)) for cell in scan.last_row if isinstance(cell, str))
     if not (labelled or unlabelled):
         return None
@@ -42,7 +53,8 @@ def drop_totals(scan: Scan, unlabelled: bool = True) -> str | None:
     meanings = {name: Meaning("number", scan.decimal(name)) for name in numeric}
     claimed = np.array([read_values(last[name], meanings[name])[0][0] for name in numeric])
     sums, terms = -claimed, -np.ones(len(numeric))
-    for earlier in scan.batches:
+    for at in range(scan.first_batch, len(scan.batches)):
+        earlier = scan.batches[at]
         for j, name in enumerate(numeric):
             values, _ = read_values(earlier.frame[name], meanings[name])
             with np.errstate(all="ignore"):

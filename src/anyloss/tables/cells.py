@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError
-from anyloss.tables import dates
+from anyloss.tables import dates, gaps
 from anyloss.tables.columns import Labels, Meaning, loose, quoted
 
 # "None" and "-" are fair answers in a column of text, and gaps only among numbers or dates.
@@ -34,11 +34,12 @@ def is_number(cells: pl.Expr, decimal: str) -> pl.Expr:
     sign, before, after = "[-+−–]", rf"\p{{Sc}}[{_SPACE}]*", rf"([{_SPACE}]*[\p{{Sc}}%])?"
     signed = f"({sign}?({before})?|{before}{sign}){digits}{after}"
     in_accounts = rf"({before})?\(({before})?{digits}{after}\)"
-    return cells.str.contains(f"^({signed}|{in_accounts})$")
+    minus_last = f"{whole}{mark}[0-9]+-"  # as ledgers write it; with no decimals it may be a grade
+    return cells.str.contains(f"^({signed}|{in_accounts}|{minus_last})$")
 
 
 def _written_numbers(cells: pl.Expr, decimal: str) -> pl.Expr:
-    bare = cells.str.replace("[(−–]", "-").str.replace_all(f"[^-0-9e{decimal}]", "")
+    bare = cells.str.replace("^(.*)-$|[(−–]", "-$1").str.replace_all(f"[^-0-9e{decimal}]", "")
     return pl.when(is_number(cells, decimal)).then(_plain_numbers(bare, decimal))
 
 
@@ -64,8 +65,10 @@ def read_numbers(frame: pl.DataFrame, decimal: str) -> list[tuple[pl.Series, int
 
 def read(cells: pl.Series, meaning: Meaning) -> tuple[np.ndarray, int | None]:
     """Text as numbers, flags or days, with the first row that is neither that nor a gap."""
+    cells = gaps.blanked(cells, meaning.na)
     if meaning.kind == "number":
         values, stray = read_numbers(cells.to_frame(), meaning.decimal or ".")[0]
+        values = gaps.blanked(values, meaning.na)  # such as -999,0 or -9,999
     else:
         values, stray = _read(cells, meaning)
     return values.to_numpy(), stray

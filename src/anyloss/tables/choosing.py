@@ -10,6 +10,7 @@ from anyloss.tables.bookkeeping import counts_rows
 from anyloss.tables.columns import Kind, Meaning, Names, listed, quoted
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.features import Feature
+from anyloss.tables.gaps import suggestion
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
 
@@ -130,9 +131,11 @@ class Choice:
     def _check_numeric(self, scan: Scan, name: str, what: str = "numbers") -> None:
         if scan.surveys[name].kind() == "category":
             role = "The target" if name == self.target else "Column"
-            example = scan.surveys[name].examples.get("word")
+            survey = scan.surveys[name]
+            example = survey.examples.get("word")
             such = f", such as {quoted(example)}" if example else ""
-            raise InputError(f'{role} "{name}" must hold {what}, but it holds text{such}.')
+            hint = f" {suggestion(example)}" if example and survey.sorts["number"] else ""
+            raise InputError(f'{role} "{name}" must hold {what}, but it holds text{such}.{hint}')
 
 
 def _reason_to_leave(scan: Scan, name: str) -> str | None:
@@ -142,7 +145,7 @@ def _reason_to_leave(scan: Scan, name: str) -> str | None:
         return _NESTED if survey.sorts["other"] else "empty"
     if kind == "number" and survey.is_mixed():
         return "a mixture of numbers and text (name it with --feature to use it)"
-    if kind == "number" and counts_rows(scan, name):
+    if counts_rows(scan, name):
         return "it only counts the rows (name it with --feature to use it)"
     if (kind == "category" or survey.is_codes()) and survey.is_mostly_distinct():
         return "text with too many different values (name it with --feature to use it)"

@@ -20,22 +20,26 @@ class Meaning:
     """What a column's cells stand for, and the conventions of the text that they came in.
 
     A flag is yes or no, as 1 or 0. A date is days since 1970. The conventions are None where the
-    cells did not show them.
+    cells did not show them. `na` are further spellings of a missing value.
     """
 
     kind: Kind
     decimal: str | None = None
     date_order: DateOrder | None = None
+    na: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value}
+        return {key: value for key, value in (vars(self) | {"na": list(self.na)}).items() if value}
 
     @classmethod
     def from_dict(cls, saved: Any) -> "Meaning":
         """The inverse of `to_dict`. A damaged value is a TypeError or a KeyError."""
-        meaning = cls(saved["kind"], saved.get("decimal"), saved.get("date_order"))
+        na = saved.get("na", [])
+        meaning = cls(saved["kind"], saved.get("decimal"), saved.get("date_order"), tuple(na))
         if not (
             meaning.kind in get_args(Kind)
+            and isinstance(na, list)
+            and all(isinstance(code, str) for code in na)
             and meaning.decimal in (None, ".", ",")
             and meaning.date_order in (None, *get_args(DateOrder))
         ):

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError
-from anyloss.tables import cells
+from anyloss.tables import cells, gaps
 from anyloss.tables.batches import Batch
 from anyloss.tables.columns import Column, Labels, Meaning, quoted
 from anyloss.tables.typed import from_polars
@@ -35,9 +35,10 @@ def read_columns(
         if stray is None and np.isinf(values).any():
             stray, what = int(np.isinf(values).argmax()), "an infinite value"
         if stray is not None:
+            cell = str(column[stray])
             raise InputError(
                 f'Column "{name}" has {what} in {batch.origin.where(stray)} '
-                f"({quoted(str(column[stray]))}). {advice(name)}"
+                f"({quoted(cell)}). {advice(name)} {gaps.suggestion(cell)}"
             )
         columns[name] = values
     return columns
@@ -47,7 +48,7 @@ def read_values(column: pl.Series, meaning: Meaning) -> tuple[np.ndarray, int | 
     """A column as numbers, with the first row that cannot be read so."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return cells.read(column.cast(pl.String), meaning)
-    kind, values = from_polars(column)
+    kind, values = from_polars(gaps.blanked(column, meaning.na))
     if (kind == "date") != (meaning.kind == "date") and column.count():
         return np.full(len(column), np.nan), column.is_not_null().arg_max()
     return np.asarray(values), None

@@ -12,6 +12,7 @@ import polars as pl
 
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch, Origin
+from anyloss.tables.ending import Ending
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout, find_separator, split
 from anyloss.tables.text import FIRST_LINES, MAX_ROW, pieces
 
@@ -19,7 +20,9 @@ from anyloss.tables.text import FIRST_LINES, MAX_ROW, pieces
 class Delimited:
     separator: str
 
-    def __init__(self, stream: IO[bytes], expected: Collection[str]) -> None:
+    def __init__(self, stream: IO[bytes], expected: Collection[str], gaps: Collection[str]) -> None:
+        self._gaps = gaps
+        self.notices: list[str] = []
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
         self._pieces = pieces(stream)
         lines: list[str] = []
@@ -30,13 +33,16 @@ class Delimited:
             raise InputError("The file is empty.")
         self.separator = find_separator(sample)
         self.layout = find_layout(
-            list(split(sample, self.separator)), expected, self.separator.isspace()
+            list(split(sample, self.separator)), expected, gaps, self.separator.isspace()
         )
         rest = iter(lines)
         list(islice(split(rest, self.separator), self.layout.start))
         self._head = "".join(rest).encode()
 
-    def batches(self, plain: Collection[str]) -> Iterator[Batch]:
+    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
+        return Ending(self.layout, self._gaps, self.notices).table(self._rows(plain))
+
+    def _rows(self, plain: Collection[str]) -> Iterator[Batch]:
         number = self.layout.start + 1
         for text in filter(None, chain([self._head], self._pieces)):
             frame = self._regular(text, plain)
@@ -57,8 +63,16 @@ class Delimited:
         if self.separator == " ":
             text = _single_spaced(text)
         schema = {name: pl.Float64 if name in plain else pl.String for name in self.layout.names}
+        # Polars takes text that starts like x^ for a zlib stream, so a line to skip goes before it.
+        skip = int(text.startswith(b"x"))
         try:
-            frame = pl.read_csv(text, has_header=False, separator=self.separator, schema=schema)
+            frame = pl.read_csv(
+                b"\n" + text if skip else text,
+                has_header=False,
+                separator=self.separator,
+                skip_lines=skip,
+                schema=schema,
+            )
         except pl.exceptions.PolarsError:
             return None
         if frame.to_series(-1).has_nulls():
@@ -83,14 +97,14 @@ class Delimited:
             raise InputError(
                 f"A quote opens in row {first + len(records)} and never closes. Is the end lost?"
             )
-        rows, numbers = [], []
+        rows, numbers, faults = [], [], {}
         for number, row in enumerate(records, first):
             if len(row) != width:
                 if not "".join(row).strip() and width > 1:
                     continue
                 if "".join(row[width:]).strip() or (row and len(row) < required):
-                    raise _ragged(number, len(row), width)
-                row = (row + [""] * width)[:width]
+                    faults[number] = _ragged(number, len(row), width)
+                row = [*(row + [""] * width)[: width - 1], " ".join(row[width - 1 :]).strip()]
             rows.append(row)
             numbers.append(number)
         columns = zip(*rows, strict=True) if rows else [()] * width
@@ -98,7 +112,7 @@ class Delimited:
             dict(zip(names, columns, strict=True)), dict.fromkeys(names, pl.String)
         )
         frame = frame.select(pl.all().replace("", None))
-        return Batch(frame, Origin(np.array(numbers, int))), len(records)
+        return Batch(frame, Origin(np.array(numbers, int)), faults), len(records)
 
 
 def _lines(text: bytes) -> io.StringIO:
@@ -112,9 +126,9 @@ def _single_spaced(text: bytes) -> bytes:
     return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
 
 
-def _ragged(number: int, found: int, width: int) -> InputError:
+def _ragged(number: int, found: int, width: int) -> str:
     advice = "Quote any cell that holds the separator" if found > width else "Mend or remove it"
-    return InputError(
+    return (
         f"Row {number} has {found} cell{'s' * (found != 1)}, but the table has {width} "
         f"column{'s' * (width != 1)}. {advice}."
     )

@@ -3,15 +3,17 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
+from anyloss.errors import InputError
 from anyloss.tables.cells import is_gap
 from anyloss.tables.columns import loose, shielded
 
 SAMPLE_ROWS = 120
+_MAX_UNIT_ROWS = 4
 
 _SEPARATORS = "\t;|, "
 # Near enough to tell data from headings: a number with its signs, a date or a time.
@@ -23,12 +25,16 @@ _VALUE = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """The column headings as written, or None, and the index of the first row of data."""
+    """The column headings as written, or None, and the index of the first row of data.
+
+    `numeric` are the places of the columns whose first rows are mostly numbers or dates.
+    """
 
     header: tuple[str, ...] | None
     width: int
     start: int
     notices: tuple[str, ...] = ()
+    numeric: frozenset[int] = frozenset()
 
     @cached_property
     def headings(self) -> list[str]:
@@ -66,8 +72,8 @@ def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that gives the most even rows, and the most cells that read as values."""
     lines = [line for line in lines if line.strip()]
-    if not _is_value(lines[0]) and not re.search("[,;\t|]", lines[0]):
-        one_column = all(map(_is_value, lines[1:]))
+    if not is_value(lines[0]) and not re.search("[,;\t|]", lines[0]):
+        one_column = all(map(is_value, lines[1:]))
         if one_column and not any(line.count(",") > 1 or " " in line.strip() for line in lines[1:]):
             return "\t"  # any commas are inside the numbers
     scores = {}
@@ -79,7 +85,7 @@ def find_separator(lines: Sequence[str]) -> str:
         width = _commonest(len(row) for row in rows if len(row) > 1)
         even = [row for row in rows if len(row) == width]
         cells = [cell for row in even for cell in row[:50] if cell]
-        values = sum(map(_is_value, cells)) / max(len(cells), 1)
+        values = sum(map(is_value, cells)) / max(len(cells), 1)
         if width > 1 and (values or separator != " "):
             # Spaces are in most text, so they must win clearly.
             scores[separator] = len(even) / len(rows) + values - 0.2 * (separator == " ")
@@ -87,29 +93,39 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def find_layout(
-    rows: Sequence[Sequence[str]], expected: Collection[str], spaced: bool = False
+    rows: Sequence[Sequence[str]],
+    expected: Collection[str],
+    gaps: Collection[str],
+    spaced: bool = False,
 ) -> Layout:
-    """Find the header among the first rows. One that holds an `expected` name is likeliest."""
+    """Find the header among the first rows. One that holds an `expected` name is likeliest.
+
+    `gaps` are the user's own spellings of a missing value.
+    """
     filled = {at: row for at, row in enumerate(rows) if _count_filled(row)}
-    width = _commonest(map(len, filled.values()))
-    values = {at: {j for j, c in enumerate(row) if _is_value(c)} for at, row in filled.items()}
-    later = list(filled)[len(filled) // 2 :]
+    values = {at: {j for j, c in enumerate(row) if is_value(c)} for at, row in filled.items()}
+    body = _without_notes(filled, values)
+    width = _commonest(len(rows[at]) for at in body)
+    later = body[len(body) // 2 :]
     used = Counter(j for at in later for j, cell in enumerate(rows[at]) if cell.strip())
     hits = Counter(j for at in later for j in values[at])
-    numeric = {j for j in hits if 2 * hits[j] > used[j]}
+    numeric = frozenset(j for j in hits if 2 * hits[j] > used[j])
     data = next((at for at in filled if 2 * len(values[at] & numeric) > len(numeric)), len(rows))
+
+    def is_missing(cell: str) -> bool:
+        return is_gap(cell) or loose(cell) in gaps
 
     wanted = {loose(name) for name in expected}
     merits = {}
     for at, row in filled.items():
         named = wanted & {loose(cell) for cell in _without_comment_mark(row, width)}
         if at > data:
-            named = {name for name in named if not _is_value(name)}
+            named = {name for name in named if not is_value(name)}
         words = _count_filled(row) - len(values[at])
         full = 2 * _count_filled(row) >= len(used) and (len(row) > 1 or width == 1)
         # A first row of data may have gaps, marked "NA" or "?", where a header would have names.
         over_numbers = (row[j] for j in numeric - values[at] if j < len(row))
-        heads = at < data and not (values[at] & numeric and all(map(is_gap, over_numbers)))
+        heads = at < data and not (values[at] & numeric and all(map(is_missing, over_numbers)))
         if full and (named or heads):
             fits = len(_without_comment_mark(row, width)) == width
             merits[at] = (len(named), fits, words, at if numeric and at < data else -at)
@@ -117,22 +133,51 @@ def find_layout(
         start = next(at for at, row in filled.items() if at == data or len(row) == width)
         while start < data < len(rows) and not values.get(start):
             start += 1
-        return Layout(None, len(rows[start]), start, _skipped(filled, start))
+        return Layout(None, len(rows[start]), start, _skipped(filled, start), numeric)
 
     top = max(merits, key=merits.__getitem__)
+    if any(_heads_values(at, rows[at], wanted, values) for at in filled if at < top - 2):
+        raise second_table(top + 1)
     header = _without_comment_mark(rows[top], width)
     notices = _skipped(filled, top)
     below = [row for at, row in filled.items() if at > top]
     if spaced and len(header) == width - 1 and _has_row_names(below):
         header = ["", *header]
-    start = top + 1
-    if start in filled and start < data and _is_units(rows[start], numeric):
-        start += 1
-        notices += (f"Left out row {start}, which has no numbers and looks like a row of units.",)
-    return Layout(tuple(header), len(header), start, notices)
+    between = (at for at in filled if top < at < data)
+    units = takewhile(lambda at: _is_units(rows[at], rows[data:], numeric, is_missing), between)
+    start = max(islice(units, _MAX_UNIT_ROWS), default=top) + 1
+    if start > top + 1:
+        which = f"row {start}" if start == top + 2 else f"rows {top + 2} to {start}"
+        notices += (f"Left out {which}, with units or codes where the columns have numbers.",)
+    return Layout(tuple(header), len(header), start, notices, numeric)
 
 
-def _is_value(cell: str) -> bool:
+def second_table(number: int) -> InputError:
+    return InputError(
+        f"A second table starts with the header in row {number}. Give each table its own file or "
+        "sheet, or remove that header if its rows belong to the first."
+    )
+
+
+def _without_notes(
+    filled: Mapping[int, Sequence[str]], values: Mapping[int, set[int]]
+) -> list[int]:
+    """The rows, less lines of prose at the end, which could outnumber those of a short table."""
+    body = list(filled)
+    while body and not values[body[-1]] and _count_filled(filled[body[-1]]) == 1:
+        body.pop()
+    return body if any(values[at] for at in body[-2:]) else list(filled)
+
+
+def _heads_values(
+    at: int, row: Sequence[str], wanted: set[str], values: Mapping[int, set[int]]
+) -> bool:
+    """Whether a row names a wanted column, and the two rows below it have values there."""
+    named = {j for j, cell in enumerate(row) if loose(cell) in wanted} - values[at]
+    return bool(named & values.get(at + 1, set()) & values.get(at + 2, set()))
+
+
+def is_value(cell: str) -> bool:
     return len(cell) < 60 and _VALUE.fullmatch(cell.strip()) is not None
 
 
@@ -155,9 +200,22 @@ def _has_row_names(rows: Sequence[Sequence[str]]) -> bool:
     return all(row[0] == str(number) and row[-1] for number, row in enumerate(rows, 1))
 
 
-def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
-    cells = [cell for j, cell in enumerate(row) if j in numeric]
-    return len(cells) > 1 and not any(map(_is_value, cells)) and not all(map(is_gap, cells))
+def _is_units(
+    row: Sequence[str],
+    data: Sequence[Sequence[str]],
+    numeric: Collection[int],
+    is_missing: Callable[[str], bool],
+) -> bool:
+    """Whether a row has words over the numbers. A word that recurs among them is not a unit."""
+    cells = {j: cell for j, cell in enumerate(row) if j in numeric}
+    words = {j: cell for j, cell in cells.items() if not is_missing(cell)}
+    if not words or any(map(is_value, words.values())):
+        return False
+    if any(below[j] == word for below in data for j, word in words.items() if j < len(below)):
+        return False
+    # Over the only column of numbers a word may be a slip, unless it is alone or in brackets.
+    alone = len(row) > 1 and _count_filled(row) == 1
+    return len(cells) > 1 or alone or all(word.strip()[0] in "([" for word in words.values())
 
 
 def _skipped(filled: Iterable[int], top: int) -> tuple[str, ...]:

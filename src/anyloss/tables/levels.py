@@ -2,12 +2,12 @@
 
 import math
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from anyloss.errors import InputError
-from anyloss.tables.columns import Labels, listed, loose, quoted
+from anyloss.tables.columns import Labels, loose, quoted
 
 MAX_INDICATORS = 200_000
 
@@ -67,26 +67,20 @@ def level_notices(levels: Levels, n: int) -> list[str]:
     return notices
 
 
-def likely_slips(levels: Levels) -> list[str]:
-    """Notices of levels that differ only by a closing mark, or by the form of their letters."""
-    notices = []
-    for name, texts in levels.items():
-        alike = defaultdict(list)
-        for text in texts:
-            alike[loose(unicodedata.normalize("NFKC", text)).rstrip(".,;:")].append(text)
-        if group := next((group for group in alike.values() if len(group) > 1), None):
-            notices.append(f'In "{name}", {listed(group)} count as different levels.')
-    return notices
+def _folded(text: str) -> str:
+    """What spellings of a level share that differ in case, spaces, letter forms or closing mark."""
+    text = loose(unicodedata.normalize("NFKC", text))
+    return text.rstrip(".,;: ") or text
 
 
 def _loose_level(text: str) -> str:
     """Also lets the code 02134 be found after a spreadsheet has saved it as 2134."""
-    return (text.lstrip("0") or "0") if text.isdigit() else loose(text)
+    return (text.lstrip("0") or "0") if text.isdigit() else _folded(text)
 
 
 def _in_order(levels: Iterable[str]) -> tuple[str, ...]:
     """By value if every level is a number, and otherwise as text."""
-    ordered = sorted(levels)
+    ordered = sorted(levels, key=lambda level: (unicodedata.normalize("NFC", level), level))
     with suppress(ValueError):
         if all(math.isfinite(float(level)) for level in ordered):
             ordered.sort(key=float)
@@ -96,5 +90,5 @@ def _in_order(levels: Iterable[str]) -> tuple[str, ...]:
 def _commonest_spellings(counts: Counter[str]) -> list[str]:
     spellings: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        spellings.setdefault(loose(text), text)
+        spellings.setdefault(_folded(text), text)
     return list(spellings.values())

@@ -48,14 +48,19 @@ def predict_table(
         return list(dict.fromkeys(found.values()))
 
     cells: Spill[pl.DataFrame] = Spill()
-    categories = [name for name, m in encoding.meanings.items() if m.kind == "category"]
-    scan = Scan(source, encoding.inputs, choose, written=cells, text=categories)
-    totals = drop_totals(scan, unlabelled=False)
-    meanings = {found[n]: scan.meaning(found[n], m.kind, m) for n, m in encoding.meanings.items()}
+    with_totals: set[int] = set()  # the batches that have lost their last row
+
+    def pass_over_totals(scan: Scan) -> None:
+        if totals := drop_totals(scan, unlabelled=False):
+            with_totals.add(len(scan.batches) - 1)
+            scan.notices.append(f"The column totals in {totals} got no prediction.")
+
+    scan = Scan(source, encoding.inputs, choose, pass_over_totals, cells, encoding.meanings)
+    meanings = {found[n]: scan.meaning(found[n], m.kind) for n, m in encoding.meanings.items()}
     levels = {found[name]: set(encoding.levels.get(name, ())) for name in encoding.inputs}
     predictions: Spill[np.ndarray] = Spill()
     account = _Account()
-    for batch in scan.batches.drain():
+    for at, batch in enumerate(scan.batches.drain()):
         read = read_columns(batch, meanings, levels, lambda name: "Fix the cell, or empty it.")
         columns = {name: read[found[name]] for name in encoding.inputs}
         with np.errstate(all="ignore"):
@@ -63,11 +68,9 @@ def predict_table(
             codes = encoding.codes(labels)
             values = predict(encoding.matrix(columns, codes, len(batch.origin)))
         values = account.blanked(values, columns, labels, codes)
+        if at in with_totals:
+            values = np.append(values, np.nan)
         predictions.append(values, values.nbytes)
-    if totals:
-        values = np.append(predictions.pop(), np.nan)
-        predictions.append(values, values.nbytes)
-        scan.notices.append(f"The column totals in {totals} got no prediction.")
     header, renamed = _header(scan.layout)
     return Predicted(header, cells, predictions, scan.notices + renamed + account.notices())
 

@@ -1,7 +1,7 @@
 """The one pass over a table's files: parse, survey, and keep the columns that are wanted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import cast
 
 import numpy as np
@@ -9,9 +9,9 @@ import polars as pl
 
 from anyloss.errors import InputError
 from anyloss.spill import Spill
-from anyloss.tables import cells
+from anyloss.tables import cells, gaps
 from anyloss.tables.batches import Batch, Origin
-from anyloss.tables.columns import DateOrder, Kind, Meaning, Names, loose, quoted
+from anyloss.tables.columns import DateOrder, Kind, Meaning, Names, quoted
 from anyloss.tables.layout import Layout
 from anyloss.tables.sources import Source, opened
 from anyloss.tables.survey import Survey, favoured, take_in
@@ -22,8 +22,9 @@ class Scan:
     where the meaning depends on the rest of the file.
 
     `expected` are names that help to find the header, and `choose` picks the wanted columns from
-    it. Given `written`, every cell is also kept there as it stands, and so are empty rows.
-    Columns in `text` are known to be categories, however much their cells look like numbers.
+    it. `finish` is called at the end of each file, whose batches are then those from `first_batch`
+    on. Given `written`, every cell is also kept there as it stands, and so are empty rows. `known`
+    are the meanings that a model has for its columns.
     """
 
     layout: Layout
@@ -34,11 +35,14 @@ class Scan:
         source: Source,
         expected: Collection[str],
         choose: Callable[[Layout], list[str]],
+        finish: Callable[["Scan"], None] = lambda scan: None,
         written: Spill[pl.DataFrame] | None = None,
-        text: Collection[str] = (),
+        known: Mapping[str, Meaning] | None = None,
     ) -> None:
         self.source = source
-        self._text = set(map(loose, text))
+        self._expected, self._choose = expected, choose
+        self._known = known or {}
+        self._before: dict[str, Meaning] = {}  # the same, under the names that this table uses
         self.batches: Spill[Batch] = Spill()
         self.surveys: dict[str, Survey] = defaultdict(Survey)
         self.notices: list[str] = []
@@ -48,19 +52,24 @@ class Scan:
         self._plain: set[str] = set()  # those that the reader may parse itself
         self._keeps_text = written is not None
         self._usual: dict[tuple[str, str], str | None] = {}  # the whole file's conventions
-        for batch, share in self._rows(expected, choose, keep_empty=written is not None):
-            if written is not None:
-                written.append(batch.frame, batch.size)
-            batch = Batch(self._parsed(batch.frame[self.wanted]), batch.origin)
-            self.batches.append(batch, batch.size)
-            if source.watch:
-                source.watch(share)
+        files = source.files()
+        for done, file in enumerate(files):
+            self.first_batch = len(self.batches)
+            for batch, share in self._rows(file, is_first=not done, is_only=len(files) == 1):
+                if written is not None:
+                    written.append(batch.frame, batch.size)
+                batch = Batch(self._parsed(batch.frame[self.wanted]), batch.origin)
+                self.batches.append(batch, batch.size)
+                if source.watch:
+                    source.watch((done + share) / len(files))
+            if len(self.batches) > self.first_batch:
+                finish(self)
         if not len(self.batches):
-            raise InputError(f"{_shown(source.files()[0])}: The file has no rows of data.")
+            raise InputError(f"{_shown(files[0])}: The file has no rows of data.")
 
-    def meaning(self, name: str, kind: Kind, known: Meaning | None = None) -> Meaning:
-        """The conventions of a column: the user's, its own, its file's, or those `known` before."""
-        survey = self.surveys[name]
+    def meaning(self, name: str, kind: Kind) -> Meaning:
+        """The conventions of a column: the user's, its own, its file's, or those known before."""
+        survey, known, na = self.surveys[name], self._before.get(name), self._na(name)
         if kind == "date":
             order = self._convention(name, ("dmy", "mdy"), self.source.date_order)
             order = order or (known.date_order if known else None)
@@ -69,9 +78,9 @@ class Scan:
                     f'In column "{name}", {quoted(survey.examples["3/4"])} could have the day or '
                     "the month first. Pass --date-order dmy or --date-order mdy."
                 )
-            return Meaning(kind, date_order=cast(DateOrder | None, order))
+            return Meaning(kind, date_order=cast(DateOrder | None, order), na=na)
         if kind != "number":
-            return Meaning(kind)
+            return Meaning(kind, na=na)
         decimal = self.decimal(name) or (known.decimal if known else None)
         doubts = ["1,234", "1.234"] if self.separator == ";" else ["1,234"]
         example = next((survey.examples[sort] for sort in doubts if survey.sorts[sort]), None)
@@ -81,10 +90,14 @@ class Scan:
                 raise InputError(f'{doubt} Name the decimal mark: --decimal "." or --decimal ",".')
             self.notices.append(f'{doubt} Read as thousands; otherwise pass --decimal ",".')
             decimal = "."
-        return Meaning(kind, decimal)
+        return Meaning(kind, decimal, na=na)
 
     def decimal(self, name: str) -> str | None:
         return self._convention(name, (".", ","), self.source.decimal)
+
+    def _na(self, name: str) -> tuple[str, ...]:
+        remembered = self._before[name].na if name in self._before else ()
+        return tuple(dict.fromkeys([*remembered, *self.source.na]))
 
     def _convention(self, name: str, options: tuple[str, str], given: str | None) -> str | None:
         if found := given or favoured([self.surveys[name]], options):
@@ -93,40 +106,41 @@ class Scan:
             self._usual[options] = favoured(self.surveys.values(), options)
         return self._usual[options]
 
-    def _rows(
-        self, expected: Collection[str], choose: Callable[[Layout], list[str]], keep_empty: bool
-    ) -> Iterator[tuple[Batch, float]]:
-        """Each batch, with the share of the input that has then been read."""
-        files = self.source.files()
-        for done, file in enumerate(files):
-            try:
-                with opened(file, self.source.sheet, expected) as (part, share_read):
-                    if not done:
-                        self.layout, self.separator = part.layout, part.separator
-                        self.notices += part.layout.notices
-                        self.wanted = choose(part.layout)
-                    needed = self.layout.names if keep_empty else self.wanted
-                    theirs = Names(part.layout.names)
-                    names = {theirs.find(name): name for name in needed}
-                    for batch in _without_empty_rows(part.batches(self._plain), keep_empty):
-                        self.last_row = batch.frame.row(-1)
-                        frame = pl.DataFrame({new: batch.frame[old] for old, new in names.items()})
-                        share = (done + share_read()) / len(files)
-                        origin = Origin(batch.origin.numbers, file if len(files) > 1 else "")
-                        yield Batch(frame, origin), share
-            except InputError as error:
-                raise InputError(f"{_shown(file)}: {error}") from None
+    def _rows(self, file: str, is_first: bool, is_only: bool) -> Iterator[tuple[Batch, float]]:
+        """Each batch of a file, with the share of it that has then been read."""
+        remembered = (code for meaning in self._known.values() for code in meaning.na)
+        spellings = gaps.spellings({*self.source.na, *remembered})
+        try:
+            with opened(file, self.source.sheet, self._expected, spellings) as (part, share_read):
+                theirs = Names(part.layout.names)
+                if is_first:
+                    self.layout, self.separator = part.layout, part.separator
+                    self.notices += part.layout.notices
+                    self.wanted = self._choose(part.layout)
+                    self._before = {theirs.find(name): m for name, m in self._known.items()}
+                needed = self.layout.names if self._keeps_text else self.wanted
+                names = {theirs.find(name): name for name in needed}
+                batches = part.batches(names, self._plain)
+                for batch in _without_empty_rows(batches, keep_inner=self._keeps_text):
+                    self.last_row = batch.frame.row(-1)
+                    frame = pl.DataFrame({new: batch.frame[old] for old, new in names.items()})
+                    origin = Origin(batch.origin.numbers, "" if is_only else file)
+                    yield Batch(frame, origin), share_read()
+                self.notices += [text if is_only else f"{file}: {text}" for text in part.notices]
+        except InputError as error:
+            raise InputError(f"{_shown(file)}: {error}") from None
 
     def _parsed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Survey a batch, and turn its text into numbers where nothing later can change them."""
+        frame = frame.with_columns(gaps.blanked(c, na) for c in frame if (na := self._na(c.name)))
         frame = self._with_numbers(frame)
         take_in(self.surveys, frame)
         self._usual.clear()
         for name in (column.name for column in frame if column.dtype == pl.String):
             self._numeric.pop(name, None)
             sorts = self.surveys[name].sorts
-            if loose(name) in self._text:
-                continue
+            if name in self._before and self._before[name].kind == "category":
+                continue  # however much its cells look like numbers
             if sorts["number"] and not sorts["word"] + sorts["date"] + sorts["007"]:
                 decimal = self.decimal(name)
                 if decimal or not (self.separator == ";" or sorts["1,234"]):

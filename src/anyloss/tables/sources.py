@@ -1,50 +1,48 @@
 """Paths -> the files of one table, each opened as what its first bytes say it is."""
 
-import bz2
 import glob
-import gzip
-import lzma
 import re
 import shutil
 import sys
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-from urllib.parse import unquote
 
 import polars as pl
 
 from anyloss.errors import InputError, did_you_mean
 from anyloss.spill import naming_the_folder, scratch_file
-from anyloss.tables.batches import Batch, Part
+from anyloss.tables.batches import Part
 from anyloss.tables.columns import DateOrder
 from anyloss.tables.delimited import Delimited
-from anyloss.tables.layout import Layout
+from anyloss.tables.packing import DAMAGE, unpacked
+from anyloss.tables.parquet import Parquet
 
 BATCH_CELLS = 2**21
 
-# Patterns for the first bytes of a file.
-_PACKINGS = {b"\x1f\x8b": gzip, b"BZh[1-9]1AY&": bz2, b"\xfd7zXZ": lzma}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET = rb"PAR1[^\t\n\r -~]"  # with more text after it, PAR1 is a heading
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".parquet", ".pq", ".xlsx", ".xls"}
+_DAMAGED = "The file is damaged or cut short. Get a new copy of it."
 
 
 @dataclass(frozen=True)
 class Source:
     """Where a table is, and the user's word on what its files leave open.
 
-    Each path is a file, a folder, a pattern with * or ?, or "-" for standard input. `watch` is
-    told the share of the input that has been read.
+    Each path is a file, a folder, a pattern with * or ?, or "-" for standard input. `na` are
+    further spellings of a missing value, and `keep_nines` says that -999 and the like are not.
+    `watch` is told the share of the input that has been read.
     """
 
     paths: Sequence[str]
     sheet: str | None = None
     decimal: str | None = None
     date_order: DateOrder | None = None
+    na: Sequence[str] = ()
+    keep_nines: bool = False
     watch: Callable[[float], None] | None = None
 
     def files(self) -> list[str]:
@@ -74,9 +72,12 @@ def _is_table(file: Path, folder: Path) -> bool:
 
 @contextmanager
 def opened(
-    path: str, sheet: str | None, expected: Collection[str]
+    path: str, sheet: str | None, expected: Collection[str], gaps: Collection[str]
 ) -> Iterator[tuple[Part, Callable[[], float]]]:
-    """A file, and the share of it read so far. Within the block, damage is reported as such."""
+    """A file, and the share of it read so far. Within the block, damage is reported as such.
+
+    `expected` names and the user's spellings of `gaps` help to find the table in it.
+    """
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         if path == "-" or not file.seekable():
@@ -90,52 +91,39 @@ def opened(
         file.seek(0)
         if sheet is not None and not magic.startswith(_WORKBOOKS):
             raise InputError("--sheet is for Excel workbooks, and this file is not one.")
-        damage: tuple[type[BaseException], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError)
-        try:
-            if magic.startswith(_WORKBOOKS):
-                from fastexcel import FastExcelError
+        if magic.startswith(_WORKBOOKS):
+            from zipfile import BadZipFile
 
-                from anyloss.tables.workbook import Workbook
+            from fastexcel import FastExcelError
 
-                damage += (FastExcelError, zipfile.BadZipFile, NotImplementedError)
-                yield Workbook(file, expected, sheet), lambda: 1.0
-            elif magic.startswith(b"PAR1"):
-                damage += (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-                parquet = _Parquet(file, path)
+            from anyloss.tables.workbook import Workbook
+
+            with _refusing((*DAMAGE, BadZipFile), (FastExcelError, NotImplementedError)):
+                yield Workbook(file, expected, gaps, sheet), lambda: 1.0
+        elif re.match(_PARQUET, magic):
+            file.seek(-4, 2)
+            if file.read() != b"PAR1":
+                raise InputError(_DAMAGED)
+            file.seek(0)
+            with _refusing(DAMAGE, (pl.exceptions.PolarsError, pl.exceptions.PanicException)):
+                parquet = Parquet(file, path, BATCH_CELLS)
                 yield parquet, lambda: parquet.share_read
-            else:
-                packing = next((m for k, m in _PACKINGS.items() if re.match(k, magic)), None)
-                stream = packing.open(file) if packing else file
-                yield Delimited(stream, expected), lambda: file.tell() / size
-        except damage as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            raise InputError("The file is damaged or cut short. Get a new copy of it.") from None
+        else:
+            with _refusing(DAMAGE):
+                yield Delimited(unpacked(file, magic), expected, gaps), lambda: file.tell() / size
 
 
-class _Parquet:
-    separator = None
-
-    def __init__(self, file: IO[bytes], path: str) -> None:
-        # Folders named like year=2024 hold a column that the files in them leave out.
-        folders = (part.partition("=") for part in Path(path).parent.parts)
-        self._file = file
-        stored = self._scan().collect_schema().names()
-        self._implied = {k: unquote(v) for k, _, v in folders if k and v and k not in stored}
-        header = (*stored, *self._implied)
-        self.layout = Layout(header, len(header), 0)
-        self.share_read = 0.0
-
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self._file)
-
-    def batches(self, plain: Collection[str]) -> Iterator[Batch]:
-        total = self._scan().select(pl.len()).collect().item()
-        step = max(BATCH_CELLS // self.layout.width, 1)
-        implied = {name: pl.lit(value) for name, value in self._implied.items()}
-        for start in range(0, total, step):
-            # A scan for each batch: one scan of the whole file would keep all of it mapped.
-            frame = self._scan().slice(start, step).with_columns(**implied).collect()
-            frame.columns = self.layout.names
-            self.share_read = (start + frame.height) / total
-            yield Batch.starting_at(start + 1, frame)
+@contextmanager
+def _refusing(
+    damage: tuple[type[BaseException], ...], unreadable: tuple[type[BaseException], ...] = ()
+) -> Iterator[None]:
+    """A library that cannot read a whole file knows why, so its own reason is passed on."""
+    try:
+        yield
+    except unreadable as error:
+        reason = str(error).partition("\n")[0].rstrip(".")[:300]
+        raise InputError(f"The file cannot be read ({reason}). Save it again, or as CSV.") from None
+    except damage as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise InputError(_DAMAGED) from None

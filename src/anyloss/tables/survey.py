@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from anyloss.tables import dates
 from anyloss.tables.cells import GAP, TEXT_GAP, is_number, tidy
 from anyloss.tables.columns import Kind
+from anyloss.tables.gaps import run_of_nines
 from anyloss.tables.levels import MAX_INDICATORS
 
+_FEW_WORDS = 2
 _FLAG_SETS = ({"yes", "no", "y", "n"}, {"true", "false"})
 
 
@@ -26,11 +29,15 @@ class Survey:
         .  ,  dmy  mdy              can have only that decimal mark, or that order
         1.234  1,234  3/4           can be read two ways
         007  2019-20  CODE  NA      padded with zeros; a season; a few capitals; just "NA"
+        -99                         may be a run of nines (of typed numbers, a batch counts once)
+
+    `words` has the first few different cells that are neither numbers nor dates.
     """
 
     sorts: Counter[str] = field(default_factory=Counter)
     texts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    words: set[str] = field(default_factory=set)
 
     def kind(self) -> Kind | None:
         """None for a column that is empty, or of a type with no meaning here."""
@@ -43,8 +50,7 @@ class Survey:
             return "flag"
         if not numbers + days + words:
             return None
-        # Even in most rows, one or two words among many different numbers are not a category.
-        if numbers + days >= words or (len(self.texts) > 20 and self._count_words() <= 2):
+        if numbers + days >= words or self._words_are_stand_ins():
             return "number" if numbers >= days else "date"
         return "category"
 
@@ -67,6 +73,12 @@ class Survey:
         texts = self.texts.keys()
         return texts == {"t", "f"} or any(texts <= words for words in _FLAG_SETS)
 
+    def _words_are_stand_ins(self) -> bool:
+        """Even in most rows, one or two words among many different numbers are not a category."""
+        if len(self.words) == 1 and not any(map(str.isdigit, *self.words)):
+            return len(self.texts) > 6  # such as "MM", and unlike "5+"
+        return len(self.words) <= _FEW_WORDS and len(self.texts) > 20
+
     def _count_words(self) -> int:
         return sum(any(map(str.isalpha, text)) for text in self.texts)
 
@@ -86,8 +98,10 @@ def take_in(surveys: Mapping[str, Survey], frame: pl.DataFrame, weight: int = 1)
             texts.append(cells.name)
         else:
             filled = cells.count()
-            if cells.dtype.is_float() and filled and cells.max() != cells.max():  # only NaN
-                filled = 0
+            if cells.dtype.is_numeric() and filled:
+                least = (np.float32 if cells.dtype == pl.Float32 else np.float64)(cells.min())  # type: ignore[arg-type]
+                filled = 0 if np.isnan(least) else filled
+                surveys[cells.name].sorts["-99"] += run_of_nines(least) is not None
             surveys[cells.name].sorts[sort] += weight * filled
     if texts and frame.height:
         _take_in_text([surveys[name] for name in texts], frame[texts], weight)
@@ -129,10 +143,14 @@ def _take_in_text(surveys: list[Survey], frame: pl.DataFrame, weight: int) -> No
             del counts[text]
     sorted_cells = _sorted_cells(distinct.filter(~cell.str.contains(GAP)))
     sorted_cells = pl.concat([sorted_cells, capitals])
-    summary = sorted_cells.group_by("column", "sort").agg(rows.sum(), pl.first("written"))
-    for at, sort, count, example in summary.iter_rows():
+    summary = sorted_cells.group_by("column", "sort").agg(
+        rows.sum(), pl.first("written"), cell.unique().head(_FEW_WORDS + 1)
+    )
+    for at, sort, count, example, few in summary.iter_rows():
         surveys[at].sorts[sort] += count
         surveys[at].examples.setdefault(sort, example)
+        if sort == "word":
+            surveys[at].words.update(few)
 
 
 def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
@@ -146,6 +164,7 @@ def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
         ",": comma & ~point,
         "1.234": point & comma & cell.str.contains(".", literal=True),
         "1,234": point & comma & cell.str.contains(",", literal=True),
+        "-99": cell.str.contains("^[-−–]9[9.,]*0*$"),
         "007": cell.str.contains("^0[0-9]{2,}$"),
     }
     found = [cells.filter(test).with_columns(sort=pl.lit(sort)) for sort, test in tests.items()]

@@ -13,7 +13,11 @@ FIRST_PIECE = 2**16
 FIRST_LINES = 8
 PIECE = 8 * 2**20
 
-_BINARY = "The file is binary, and not a table: give CSV or other text, Excel or Parquet."
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BINARY = (
+    "The file is binary, or text in an unusual encoding. Give CSV or other text in UTF-8, Excel "
+    "or Parquet."
+)
 
 
 def pieces(stream: IO[bytes]) -> Iterator[bytes]:
@@ -61,11 +65,19 @@ def _encoding(raw: bytes) -> str:
     end = len(raw)
     while len(raw) >= FIRST_PIECE and end and (end % 2 or raw[end - 1] > 127):
         end -= 1  # a full chunk may stop inside a character
-    # A table is not prose, so no reading is ruled out for looking untidy.
-    found = from_bytes(raw[:end], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    if not found:
+    # A table is not prose: judged by how its text looks, "−3%" in UTF-8 loses to its own garbling.
+    # With one character to judge, the first encoding in which all the bytes are valid wins.
+    found = from_bytes(
+        raw[:end],
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if found is None:
         raise InputError(_BINARY)
-    return "utf_8_sig" if "utf_8" in [match.encoding for match in found] else found[0].encoding
+    return "utf_8_sig" if found.encoding == "utf_8" else found.encoding
 
 
 def _last_row_end(text: bytes) -> int:

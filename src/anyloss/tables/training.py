@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -18,7 +18,8 @@ from anyloss.tables.choosing import GROUPS, Choice, Roles
 from anyloss.tables.columns import Column, Labels, Meaning, missing, unshielded
 from anyloss.tables.conversion import read_columns
 from anyloss.tables.encoding import Encoding
-from anyloss.tables.levels import level_notices, likely_slips, tally
+from anyloss.tables.levels import level_notices, tally
+from anyloss.tables.nines import with_nines
 from anyloss.tables.scan import Scan
 from anyloss.tables.sources import Source
 
@@ -55,10 +56,13 @@ class Table:
 
 def read_table(source: Source, roles: Roles) -> Table:
     choice = Choice(roles)
-    scan = Scan(source, [roles.target, *roles.features, *roles.ignore], choice.columns)
-    if totals := drop_totals(scan):
-        scan.notices.append(f"Left out {totals}, which holds the column totals.")
+    scan = Scan(
+        source, [roles.target, *roles.features, *roles.ignore], choice.columns, _leave_out_totals
+    )
     draft, meanings = choice.settle(scan)
+    if not source.keep_nines:
+        meanings = with_nines(scan, meanings)
+        draft = replace(draft, meanings={name: meanings[name] for name in draft.meanings})
     reader = _Reader(scan, choice, meanings)
     tallies = (tally(draft.labels(columns)) for _, columns in reader.complete(scan.batches))
     encoding = draft.with_levels(tallies, fold=True)
@@ -77,10 +81,14 @@ def read_table(source: Source, roles: Roles) -> Table:
     if 2 * max(reader.gaps.values()) > reader.used + reader.dropped:
         scan.notices.append(reader.costliest_gap())
     notices = scan.notices + level_notices(encoding.levels, reader.used)
-    notices += likely_slips(encoding.levels)
     gaps = dict(+reader.gaps)
     target = unshielded(choice.target)
     return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices)
+
+
+def _leave_out_totals(scan: Scan) -> None:
+    if totals := drop_totals(scan):
+        scan.notices.append(f"Left out {totals}, which holds the column totals.")
 
 
 class _Reader:

@@ -1,58 +1,97 @@
 """A sheet of an Excel workbook."""
 
-import zipfile
+import logging
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import IO
 
 import fastexcel
 import polars as pl
 
 from anyloss.errors import InputError, did_you_mean
+from anyloss.tables import xlsx
 from anyloss.tables.batches import Batch
-from anyloss.tables.columns import listed, loose
+from anyloss.tables.columns import listed, loose, quoted
+from anyloss.tables.ending import Ending
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout
 
-MAX_UNPACKED = 256 * 2**20
-MAX_CELLS = 20_000_000
+# Excel keeps a duration as days, which the library shows as a date counted from 1899.
+_EARLY_DATE = r"^(189|19[0-2])[0-9]-[0-9]{2}-[0-9]{2} [0-9]{2}:"
+_MILLISECONDS_A_DAY = 86_400_000
+_GROUPED = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})?$"
 
-_FILLED_CELL = r'<(?:\w+:)?c [^>]*?r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
+# It would otherwise remark on every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 class Workbook:
     separator = None
 
-    def __init__(self, file: IO[bytes], expected: Collection[str], sheet: str | None) -> None:
-        if zipfile.is_zipfile(file):
-            _check_size(zipfile.ZipFile(file))
+    def __init__(
+        self, file: IO[bytes], expected: Collection[str], gaps: Collection[str], sheet: str | None
+    ) -> None:
+        is_archive = file.read(2) == b"PK"
         file.seek(0)
-        book = fastexcel.read_excel(file.read())
-        name, notices = _choose(book, sheet, expected)
-        # Read as text, a number keeps only nine decimals, so the numbers are read again.
-        texts, numbers = (_cells(book, name, kind) for kind in ("string", "float"))
-        layout = find_layout(_top(texts), expected)
+        self._book = fastexcel.read_excel(xlsx.prepared(file) if is_archive else file.read())
+        self._name, notices = _choose(self._book, sheet, expected)
+        self._gaps = gaps
+        self.notices: list[str] = []
+        texts = self._cells("string")
+        layout = find_layout(_top(texts), expected, gaps)
         self.layout = replace(layout, notices=layout.notices + notices)
-        texts, numbers = texts[layout.start :], numbers[layout.start :]
-        columns = list(map(_merged, texts, numbers))
-        if doubtful := [at for at, cells in enumerate(texts) if _could_be_grouped(cells)]:
-            # 1.234 is plain as a number, but typed as text it depends on the sheet's decimal mark.
-            stored = book.load_sheet(name, header_row=None, skip_rows=layout.start)
-            for at, column in enumerate(stored.selected_columns):
-                if at in doubtful and column.dtype == "string":
-                    columns[at] = texts.to_series(at)
+        # Read as text, a number keeps only nine decimals, so the numbers are read again.
+        texts, numbers = texts[layout.start :], self._cells("float")[layout.start :]
+        columns = map(self._column, range(texts.width), texts, numbers)
         self._frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
 
-    def batches(self, plain: Collection[str]) -> Iterator[Batch]:
-        yield Batch.starting_at(self.layout.start + 1, self._frame)
+    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
+        rows = Batch.starting_at(self.layout.start + 1, self._frame)
+        for batch in Ending(self.layout, self._gaps, self.notices).table([rows]):
+            for cells in (batch.frame[name] for name in needed):
+                if cells.dtype == pl.String and (at := cells.index_of(xlsx.UNSAVED)) is not None:
+                    raise InputError(
+                        f"Column {quoted(cells.name)} has a formula with no saved value in "
+                        f"{batch.origin.where(at)}. Open the workbook in Excel and save it, so "
+                        "that its formulas are calculated."
+                    )
+            yield batch
 
+    def _column(self, at: int, texts: pl.Series, numbers: pl.Series) -> pl.Series:
+        dotted = texts.str.contains(".", literal=True)
+        if (
+            dotted.any()
+            and texts.str.contains(_GROUPED).all()
+            and self._stored_type(at, dotted) == "string"
+        ):
+            # 1.234 is plain as a number, but typed as text it depends on the sheet's decimal mark.
+            return texts
+        early = texts.str.contains(_EARLY_DATE).fill_null(False)
+        if early.any():
+            days = self._durations.to_series(at).dt.total_milliseconds() / _MILLISECONDS_A_DAY
+            # No date is below 1, so a column that is was formatted as a time.
+            is_time = (days < 1).any() and 2 * early.sum() > days.count()
+            if is_time or self._stored_type(at, early) == "duration":
+                timed = days.is_not_null() & numbers.is_null()
+                texts = days.cast(pl.String).zip_with(timed, texts)
+                numbers = days.zip_with(timed, numbers)
+        return _merged(texts, numbers)
 
-def _could_be_grouped(texts: pl.Series) -> bool:
-    grouped = texts.str.contains(r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})?$")
-    return grouped.all() and texts.str.contains(".", literal=True).any()
+    def _cells(self, kind: "fastexcel.DType") -> pl.DataFrame:
+        sheet = self._book.load_sheet(self._name, header_row=None, skip_rows=0, dtypes=kind)
+        return sheet.to_polars()
 
+    @cached_property
+    def _durations(self) -> pl.DataFrame:
+        return self._cells("duration")[self.layout.start :]
 
-def _cells(book: fastexcel.ExcelReader, name: str, kind: "fastexcel.DType") -> pl.DataFrame:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+    def _stored_type(self, at: int, among: pl.Series) -> str:
+        """The type of one cell, the first `among` a column's: a whole column may mix types."""
+        row = self.layout.start + among.arg_true()[0]
+        sheet = self._book.load_sheet(
+            self._name, header_row=None, skip_rows=row, n_rows=1, schema_sample_rows=1
+        )
+        return sheet.selected_columns[at].dtype
 
 
 def _top(texts: pl.DataFrame) -> list[tuple[str, ...]]:
@@ -73,7 +112,10 @@ def _merged(texts: pl.Series, numbers: pl.Series) -> pl.Series:
 def _choose(
     book: fastexcel.ExcelReader, sheet: str | None, expected: Collection[str]
 ) -> tuple[str, tuple[str, ...]]:
-    """The sheet asked for, or else the first that has an expected column, with a notice."""
+    """The sheet asked for, or else the first that has an expected column, with a notice.
+
+    A hidden sheet is read only if no visible one has such a column.
+    """
     names = book.sheet_names
     if sheet is not None:
         numbered = {str(number): name for number, name in enumerate(names, 1)}
@@ -82,55 +124,15 @@ def _choose(
             hint = did_you_mean(sheet, names) or f" The sheets are {listed(names)}."
             raise InputError(f'There is no sheet "{sheet}".{hint}')
         names = [known[loose(sheet)]]
-    found = {}
+    found, visible = {}, {}
     for name in names:
         top = book.load_sheet(name, header_row=None, n_rows=SAMPLE_ROWS, dtypes="string")
         found[name] = {loose(cell) for row in _top(top.to_polars()) for cell in row} - {""}
+        visible[name] = top.visible == "visible"
     filled = [name for name in names if found[name]]
     if not filled:
         raise InputError(f"The {'workbook' if sheet is None else 'sheet'} is empty.")
-    name = max(filled, key=lambda name: len(found[name] & set(map(loose, expected))))
+    hits = {name: len(found[name] & set(map(loose, expected))) for name in filled}
+    name = max(filled, key=lambda name: (hits[name] > 0, visible[name], hits[name]))
     others = listed([other for other in filled if other != name], "or")
     return name, (f'Read the sheet "{name}". Use --sheet for {others}.',) if others else ()
-
-
-def _check_size(archive: zipfile.ZipFile) -> None:
-    """Refuse a small file that would take a great deal of memory once it is opened."""
-    members = archive.infolist()
-    if not any(member.filename.startswith(("xl/", "content.xml")) for member in members):
-        raise InputError("The file is a zip archive, and not a workbook. Unpack it first.")
-    if (size := sum(member.file_size for member in members)) > MAX_UNPACKED:
-        raise InputError(
-            f"The workbook unpacks to {size >> 20:,} MB; the limit is {MAX_UNPACKED >> 20} MB. "
-            "Save the sheet as CSV."
-        )
-    # A sheet is held as a full grid, so one value in a far corner would cost gigabytes.
-    for member in members:
-        with archive.open(member) as xml:
-            rows, columns = _extent(xml)
-        if rows * columns > MAX_CELLS:
-            raise InputError(
-                f"A sheet spans {rows:,} rows by {columns:,} columns; the limit is "
-                f"{MAX_CELLS:,} cells. Clear any stray cell far from the table, or save as CSV."
-            )
-
-
-def _extent(xml: IO[bytes]) -> tuple[int, int]:
-    """The last row and column with a value. Reading to the end also proves the declared size."""
-    rows = columns = 0
-    while text := xml.read(2**22):
-        tags = pl.Series([text.decode("latin1")]).str.extract_all(_FILLED_CELL).explode()
-        places = tags.str.extract_groups(r' r="([A-Z]+)([0-9]+)').struct.unnest().drop_nulls()
-        letters, numbers = places
-        rows = int(numbers.cast(pl.Int64).to_numpy().max(initial=rows))
-        columns = max([columns, *map(_column_number, letters.unique())])
-    return rows, columns
-
-
-def _column_number(letters: str) -> int:
-    """Columns are numbered from A, in base 26.
-
-    >>> _column_number("AB")
-    28
-    """
-    return sum(26**k * (ord(letter) - ord("A") + 1) for k, letter in enumerate(letters[::-1]))
