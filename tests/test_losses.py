@@ -48,6 +48,17 @@ def test_softplus_does_not_overflow():
         lambda r: 3 * r**2 if r > 0 else r**2,
         lambda y, p: np.mean(np.where(y > p, 3, 1) * np.square(y - p)),
         lambda p, y: np.where(y > p, 3, 1) * (y - p) ** 2,
+        lambda a, b: np.where(a > b, 3, 1) * (a - b) ** 2,
+        lambda y_pred, y_true: np.where(y_true > y_pred, 3, 1) * (y_true - y_pred) ** 2,
+        lambda y_hat, y: np.where(y > y_hat, 3, 1) * (y - y_hat) ** 2,
+        lambda guess, y: np.where(y > guess, 3, 1) * (y - guess) ** 2,
+        lambda preds, labels: np.where(labels > preds, 3, 1) * (labels - preds) ** 2,
+        lambda y, target: np.where(target > y, 3, 1) * (target - y) ** 2,
+        lambda yPred, price: np.where(price > yPred, 3, 1) * (price - yPred) ** 2,
+        lambda r: np.sum(np.where(r > 0, 3, 1) * r**2),
+        lambda y, p: np.sum(np.where(y > p, 3, 1) * (y - p) ** 2) / len(y),
+        lambda r: 1 / r.shape[0] * (r**2).sum() + np.mean(2 * np.maximum(r, 0) ** 2),
+        lambda r: np.sum(3 * np.where(r > 0, 3, 1) * r**2) / (3 * r.size),
     ],
 )
 def test_one_loss_written_in_many_ways(spelling):
@@ -55,6 +66,18 @@ def test_one_loss_written_in_many_ways(spelling):
     assert value(loss, R, y=5.0) == pytest.approx(np.where(R > 0, 3, 1) * R**2)
     assert loss.kinks() == []
     assert resolve(str(loss)) == loss
+
+
+@pytest.mark.parametrize(
+    ("function", "columns"),
+    [
+        (lambda r, margin: margin * r**2, ("margin",)),
+        (lambda y_pred, y_true, margin: margin * (y_true - y_pred) ** 2, ("margin",)),
+        (lambda r, target, margin: margin * (r - target) ** 2, ("margin", "target")),
+    ],
+)
+def test_other_arguments_are_columns(function, columns):
+    assert resolve(function).columns == columns
 
 
 @pytest.mark.parametrize(
@@ -101,6 +124,15 @@ def test_convexity_is_measured(loss, convex):
         ("sqrt(abs(r))", "cusp"),
         (lambda r: math.exp(r), "use NumPy's"),
         (lambda y, p: np.sqrt(np.mean((y - p) ** 2)), "combines rows"),
+        (lambda y, p: np.max(abs(y - p)), "combines rows"),
+        (lambda r: abs(r).max(), "combines rows"),
+        (lambda r: r**2 + np.max(r, 0), "combines rows"),
+        (lambda r: (r - np.amin(r)) ** 2, "combines rows"),
+        (lambda r: np.sum(r**2) + np.mean(abs(r)), "combines rows"),
+        (lambda r: np.sum(r**2) + np.sum(abs(r)) / len(r), "combines rows"),
+        (lambda r: r**2 + abs(r) / len(r), "combines rows"),
+        (lambda r: np.median(abs(r)), "median"),
+        (lambda pred, y_hat: (pred - y_hat) ** 2, "which is which"),
         (3, "a name, a formula or a function"),
     ],
 )

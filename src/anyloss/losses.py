@@ -13,6 +13,7 @@ import numpy as np
 
 from anyloss.errors import InputError, did_you_mean
 from anyloss.formula import shape
+from anyloss.formula.arguments import roles
 from anyloss.formula.cost import Cost, Curve, P, R, Y
 from anyloss.formula.functions import CONSTANTS
 from anyloss.formula.operations import symbol
@@ -224,12 +225,8 @@ def _formula_of(function: Callable[..., Any]) -> str:
         names = ["r"]
     if not names:
         raise InputError("A loss function takes the residual (r), or the target and p (y, p).")
-    if len(names) <= 2 and not (len(names) == 2 and set(names) <= {"r", "y", "p"}):
-        arguments = [R] if len(names) == 1 else [Y, P]
-    else:
-        arguments = [symbol(name) for name in names]
     try:
-        return as_text(trace(function, *arguments))
+        return as_text(trace(function, *map(symbol, roles(names))))
     except Untraceable as error:
         raise InputError(f"The loss function cannot be turned into a formula: {error}.") from error
 

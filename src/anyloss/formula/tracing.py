@@ -1,5 +1,6 @@
 """A Python function -> a SymPy expression, by calling it with values that record what is done."""
 
+import math
 import numbers
 import operator
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from anyloss.formula.reading import call, real
 MAX_BRANCHES = 64
 MAX_OPERATIONS = 5000
 MAX_SIZE = 20_000
+_MANY_ROWS = 1024
+_COMBINES_ROWS = "it combines rows, and a loss is the cost of one row"
 
 _UFUNCS: dict[str, Callable[..., Expr]] = {
     "add": op.add,
@@ -40,14 +43,18 @@ class Untraceable(TypeError):
 
 
 class Total(op.Operation):
-    """A mean or a sum over the rows."""
+    """A mean over the rows."""
 
 
 class _Call:
-    """One call of the function: the answers given to its `if` statements, and the work done."""
+    """One call of the function: the answers given to its `if` statements, and the work done.
 
-    def __init__(self, planned: list[bool]) -> None:
+    The arguments stand for this many `rows`, and `counts_rows` says whether that came to matter.
+    """
+
+    def __init__(self, planned: list[bool], rows: int) -> None:
         self.planned = planned
+        self.rows, self.counts_rows = rows, False
         self.answers: dict[Expr, bool] = {}
         self.operations = 0
 
@@ -104,8 +111,8 @@ class Traced(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if options:
             raise Untraceable(f"it passes named arguments to {function.__name__}")
-        if function in (np.mean, np.sum, np.average) and len(args) == 1:
-            return self.mean()
+        if function in _OF_ALL_ROWS:
+            return _OF_ALL_ROWS[function](*args)
         if function is np.clip:
             return Traced(_expression(args[0]), self.during, self.nodes).clip(*args[1:])
         return self._apply(function.__name__, *args)
@@ -118,7 +125,20 @@ class Traced(NDArrayOperatorsMixin):
     def mean(self) -> "Traced":
         return Traced(Total(self.expression), self.during, self.nodes)
 
-    sum = mean
+    def sum(self) -> "Traced":
+        return self.mean() * len(self)
+
+    def max(self, *axis: Any) -> "Traced":
+        raise Untraceable(f"{_COMBINES_ROWS} (within a row, use np.maximum or np.minimum)")
+
+    min = max
+
+    def __len__(self) -> int:
+        self.during.counts_rows = True
+        return self.during.rows
+
+    size = property(len)
+    shape = property(lambda self: (len(self),))
 
     def __getattr__(self, name: str) -> Callable[..., "Traced"]:
         # NumPy applies np.exp to an array of objects by calling each one's method `exp`.
@@ -133,6 +153,14 @@ class Traced(NDArrayOperatorsMixin):
         raise Untraceable("it needs a plain number, as `math` functions do (use NumPy's)")
 
 
+_OF_ALL_ROWS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys([np.mean, np.average], Traced.mean),
+    **dict.fromkeys([np.max, np.amax, np.min, np.amin], Traced.max),
+    np.sum: Traced.sum,
+    np.size: len,
+}
+
+
 def trace(function: Callable[..., Any], *arguments: Expr | list[Expr]) -> Expr:
     """What `function` computes from symbols, or from lists of symbols passed as arrays.
 
@@ -141,13 +169,23 @@ def trace(function: Callable[..., Any], *arguments: Expr | list[Expr]) -> Expr:
     >>> trace(lambda r: r**2 if r > 0 else -3 * r, op.symbol("r"))
     Where(Above(r, 0), r**2, -3*r)
     """
-    calls = 0
+    one, counts_rows = _traced(function, arguments, 1)
+    # A sum and a mean are alike for one row. Mixed, they weigh differently as the rows grow.
+    if counts_rows and not _in_proportion(one, _traced(function, arguments, _MANY_ROWS)[0]):
+        raise Untraceable(_COMBINES_ROWS)
+    return one
+
+
+def _traced(
+    function: Callable[..., Any], arguments: tuple[Expr | list[Expr], ...], rows: int
+) -> tuple[Expr, bool]:
+    """The expression for this many rows, and whether their number played a part."""
+    calls: list[_Call] = []
 
     def explore(planned: list[bool]) -> Expr:
-        nonlocal calls
-        if (calls := calls + 1) > MAX_BRANCHES:
+        if len(calls) == MAX_BRANCHES:
             raise Untraceable("it has too many branches")
-        during = _Call(planned)
+        calls.append(during := _Call(planned, rows))
         result = _expression(function(*(_stand_in(item, during) for item in arguments)))
         answers = list(during.answers.values())
         for asked, condition in reversed(list(enumerate(during.answers))[len(planned) :]):
@@ -155,11 +193,20 @@ def trace(function: Callable[..., Any], *arguments: Expr | list[Expr]) -> Expr:
         return result
 
     try:
-        return _without_total(real(explore([]), "traced from the function"))
+        expression = _without_total(real(explore([]), "traced from the function"))
     except Untraceable:
         raise
     except Exception as error:
         raise Untraceable(f"it raised {type(error).__name__}: {error}") from error
+    return expression, any(each.counts_rows for each in calls)
+
+
+def _in_proportion(first: Expr, second: Expr) -> bool:
+    """Whether one is a positive multiple of the other, give or take a constant."""
+    one, other = (sp.expand_mul(each).as_coefficients_dict() for each in (first, second))
+    terms = {*one, *other} - {1}
+    ratios = [float(other[term] / one[term]) if one[term] else 0.0 for term in terms]
+    return all(ratio > 0 and math.isclose(ratio, ratios[0]) for ratio in ratios)
 
 
 def _stand_in(argument: Expr | list[Expr], during: _Call) -> Any:
@@ -183,5 +230,5 @@ def _without_total(expression: Expr) -> Expr:
     for term in sp.Add.make_args(expression) if expression.has(Total) else ():
         total = term.as_coeff_Mul()[1]
         if total != 1 and (not isinstance(total, Total) or total.args[0].has(Total)):
-            raise Untraceable("it combines rows, and a loss is the cost of one row")
+            raise Untraceable(_COMBINES_ROWS)
     return expression.replace(Total, lambda inner: inner)
