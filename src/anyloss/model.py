@@ -16,6 +16,7 @@ from anyloss.jsonable import plain
 from anyloss.penalty_path import Path
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import product
+from anyloss.tables import zones
 from anyloss.tables.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -204,8 +205,16 @@ def _read(saved: dict[str, Any]) -> Model:
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Every category left out its first level then, with or without an intercept."""
-    return saved | {"version": 2, "table": _entry(saved, "table", dict) | {"base_level": True}}
+    """Every category left out its first level then, with or without an intercept. No time zone was
+    recorded."""
+    table = _entry(saved, "table", dict)
+    columns = [
+        column | {"zone": zones.OWN}
+        if isinstance(column, dict) and column.get("kind") == "date"
+        else column
+        for column in _entry(table, "columns", list)
+    ]
+    return saved | {"version": 2, "table": table | {"columns": columns, "base_level": True}}
 
 
 def _entry(saved: dict[str, Any], key: str, kind: type) -> Any:

@@ -2,9 +2,10 @@ import csv
 import io
 
 import pandas as pd
+import polars as pl
 import pytest
 
-from anyloss import Regressor, load
+from anyloss import InputError, Regressor, load
 from cli.running import fitted, refusal, run
 
 SALES = "area,city,w,price\n1,Oslo,1,10\n2,Oslo,2,20\n1,Rome,3,15\n3,Rome,1,35\n"
@@ -79,3 +80,29 @@ def test_a_negative_logarithm_is_not_taken_for_a_negative_target(tmp_path, loss,
     table.write_text("x,n\n1,0\n2,0\n3,1\n4,2\n5,9\n")
     assert run("fit", table, "--target", "n", "--loss", loss, "--save", model).status == 0
     assert ("negative" in run("predict", model, table).err) == remarked
+
+
+def test_with_no_intercept_every_level_is_predicted(tmp_path):
+    (path := tmp_path / "levels.csv").write_text("g,y\n" + "a,10\nb,20\nc,30\n" * 2)
+    run("fit", path, "--target", "y", "--no-intercept", "--save", model := tmp_path / "model.json")
+    lines = run("predict", model, path).out.splitlines()[1:4]
+    assert [float(line.split(",")[2]) for line in lines] == pytest.approx([10, 20, 30])
+
+
+def test_a_percentage_is_not_taken_for_the_fraction_that_a_workbook_stores(tmp_path):
+    text, book, model = (tmp_path / name for name in ("t.csv", "t.xlsx", "model.json"))
+    text.write_text("share,y\n10%,1\n20%,2\n40%,4\n")
+    pl.DataFrame({"share": [0.1, 0.2, 0.4], "y": [1, 2, 4]}).write_excel(book)
+    for first, second in (text, book), (book, text):
+        run("fit", first, "--target", "y", "--save", model)
+        assert run("predict", model, first).status == 0
+        assert "% signs" in refusal(run("predict", model, second))
+
+
+def test_a_code_that_the_model_remembers_is_missing_in_python_too(tmp_path):
+    (path := tmp_path / "coded.csv").write_text("x,y\n1,2\n2,4\n3,6\n77,0\n")
+    run("fit", path, "--target", "y", "--na", "77", "--save", model := tmp_path / "model.json")
+    assert load(model).predict([[4]]) == pytest.approx([8])
+    for rows in [[77]], pl.DataFrame({"x": [77]}):
+        with pytest.raises(InputError, match="missing value"):
+            load(model).predict(rows)

@@ -37,7 +37,8 @@ def as_table(X: Any) -> Any:
         )
     if X.dtype.kind == "c":
         raise InputError("Complex data not supported: X must hold real numbers.")
-    if X.dtype.kind in "OUS":
+    # NumPy would turn its own dates and durations into counts of whatever unit they are in.
+    if X.dtype.kind in "OUS" and not {np.datetime64, np.timedelta64} & set(map(type, X[:1].flat)):
         try:
             return X.astype(np.float64)
         except ValueError:  # some columns are text

@@ -77,7 +77,7 @@ def read(cells: pl.Series, meaning: Meaning) -> tuple[np.ndarray, int | None]:
 def _read(cells: pl.Series, meaning: Meaning) -> tuple[pl.Series, int | None]:
     frame, cell = cells.to_frame("cell").select(tidy(pl.col("cell"))), pl.col("cell")
     if meaning.kind == "date":
-        values = dates.days(frame["cell"], meaning.date_order)
+        values = dates.days(frame["cell"], meaning.date_order, meaning.zone)
     elif meaning.kind == "flag":
         values = frame["cell"].replace_strict(_FLAGS, default=None, return_dtype=pl.Float64)
     else:

@@ -10,23 +10,28 @@ import numpy as np
 
 from anyloss.errors import InputError, did_you_mean
 from anyloss.formatting import printable
+from anyloss.tables import zones
 
 Kind: TypeAlias = Literal["number", "flag", "date", "category"]
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
+Form: TypeAlias = Literal["percent", "typed"]
 
 
 @dataclass(frozen=True)
 class Meaning:
     """What a column's cells stand for, and the conventions of the text that they came in.
 
-    A flag is yes or no, as 1 or 0. A date is days since 1970. The conventions are None where the
-    cells did not show them. `na` are further spellings of a missing value.
+    A flag is yes or no, as 1 or 0. A date is days since 1970, on the clock of its `zone`. The
+    conventions are None where the cells did not show them. `na` are further spellings of a missing
+    value. `form` says how a percentage would have come: as 24% in text, or typed as 0.24.
     """
 
     kind: Kind
     decimal: str | None = None
     date_order: DateOrder | None = None
     na: tuple[str, ...] = ()
+    zone: str | None = None
+    form: Form | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in (vars(self) | {"na": list(self.na)}).items() if value}
@@ -35,13 +40,16 @@ class Meaning:
     def from_dict(cls, saved: Any) -> "Meaning":
         """The inverse of `to_dict`. A damaged value is a TypeError or a KeyError."""
         na = saved.get("na", [])
-        meaning = cls(saved["kind"], saved.get("decimal"), saved.get("date_order"), tuple(na))
+        conventions = {key: saved.get(key) for key in ("decimal", "date_order", "zone", "form")}
+        meaning = cls(saved["kind"], na=tuple(na), **conventions)
         if not (
             meaning.kind in get_args(Kind)
             and isinstance(na, list)
             and all(isinstance(code, str) for code in na)
             and meaning.decimal in (None, ".", ",")
             and meaning.date_order in (None, *get_args(DateOrder))
+            and (meaning.zone is None or zones.is_zone(meaning.zone))
+            and meaning.form in (None, *get_args(Form))
         ):
             raise TypeError
         return meaning

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from anyloss.tables import zones
 from anyloss.tables.columns import DateOrder
 
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
@@ -25,12 +26,14 @@ _SPELLINGS = {
 _PARTS = (
     "^(?<year>[0-9]+)-(?<first>[0-9a-z]{1,3})[a-z]*(?<open>[-/])(?<second>[0-9]+);"
     r"(?:[t, ]+(?<hour>[012]?[0-9]):(?<minute>[0-5][0-9])(?::(?<seconds>[0-6][0-9](?:\.[0-9]+)?))?"
-    " ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<ahead>[0-9]{2}):?(?<extra>[0-9]{2})?)?)?$"
+    " ?(?<half>[ap]m)? ?(?<utc>z|utc|gmt)?"
+    "(?:(?<sign>[-+])(?<ahead>[0-9]{2}):?(?<extra>[0-9]{2})?)?)?$"
 )
 
 
 def parts(cells: pl.Series) -> pl.DataFrame:
-    """Tidy cells taken apart. `open` marks dates whose `first` may be the day or the month."""
+    """Tidy cells taken apart. `open` marks dates whose `first` may be the day or the month,
+    and `zoned` those that say how they stand to UTC."""
     cell = pl.col("cell")
     frame = cells.to_frame("cell").with_columns(rewritten=pl.lit(None, pl.String))
     for spelling, order in _SPELLINGS.items():
@@ -54,12 +57,16 @@ def parts(cells: pl.Series) -> pl.DataFrame:
             pl.col("second").cast(pl.Int32),
             pl.col("open") == "/",
             pl.col("hour", "minute", "seconds", "ahead", "extra").cast(pl.Float64).fill_null(0),
+            zoned=pl.col("utc").is_not_null() | pl.col("sign").is_not_null(),
         )
     )
 
 
-def days(cells: pl.Series, order: DateOrder | None) -> pl.Series:
-    """Tidy cells as days, null where they are not dates. A time with an offset counts in UTC."""
+def days(cells: pl.Series, order: DateOrder | None, zone: str | None = None) -> pl.Series:
+    """Tidy cells as days, null where they are not dates.
+
+    A time with an offset is read off the clock of `zone`, which by default is UTC.
+    """
     first, second, hour = pl.col("first"), pl.col("second"), pl.col("hour")
     day_first = pl.col("open") & (pl.lit(order == "dmy") if order else first > 12)
     month = pl.when(day_first).then(second).otherwise(first)
@@ -69,5 +76,11 @@ def days(cells: pl.Series, order: DateOrder | None) -> pl.Series:
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     minutes = (hour - ahead * pl.col("ahead")) * 60 + pl.col("minute") - ahead * pl.col("extra")
-    time = (minutes * 60 + pl.col("seconds")) / 86_400
-    return parts(cells).select(date.cast(pl.Float64) + time).to_series()
+    frame = parts(cells).with_columns(date=date, minutes=minutes)
+    if zone is not None and zone not in (zones.UTC, zones.OWN):
+        instants = pl.col("date").cast(pl.Datetime("us")) + pl.duration(minutes="minutes")
+        utc = frame.select(instants).to_series().to_numpy()
+        offsets = pl.Series(zones.wall_clock(utc, zone) - utc).dt.total_minutes()
+        frame = frame.with_columns(pl.col("minutes") + pl.col("zoned") * offsets)
+    time = (pl.col("minutes") * 60 + pl.col("seconds")) / 86_400
+    return frame.select(pl.col("date").cast(pl.Float64) + time).to_series()

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -92,8 +92,8 @@ class Encoding:
     @cached_property
     def is_plain(self) -> bool:
         """Whether the matrix is the source columns themselves."""
-        kinds = (meaning.kind for meaning in self.meanings.values())
-        return self.features == self.inputs and "category" not in kinds
+        changed = (meaning.kind == "category" or meaning.na for meaning in self.meanings.values())
+        return self.features == self.inputs and not any(changed)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -119,6 +119,14 @@ class Encoding:
     def categories(self) -> dict[str, Factor]:
         products = () if self.is_plain else self._products
         return {f.label: f for factors in products for f in factors if f.is_category}
+
+    def base_levels(self, names: Collection[str]) -> list[str]:
+        """The first level of each category that has a column for every other, all among `names`."""
+        return [
+            f"{unshielded(term.factors[0].label)}={self.levels[term.factors[0].label][0]}"
+            for term in self._terms
+            if term.first == (1,) and set() < set(self.names[term.start : term.stop]) <= set(names)
+        ]
 
     def with_levels(self, tallies: Iterable[Tally], fold: bool = False) -> "Encoding":
         encoding = replace(self, levels=learn(self.categories, tallies, fold))

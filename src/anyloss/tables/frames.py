@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.tables.columns import Column, Kind, Labels, Meaning, Names, quoted
+from anyloss.tables import zones
+from anyloss.tables.columns import Column, Labels, Meaning, Names, quoted
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.features import Feature
 from anyloss.tables.levels import Tally, level_notices, tally
@@ -76,7 +77,7 @@ def _draft(frame: "_Frame", features: Sequence[str] | None, intercept: bool) -> 
         for text in (frame.names if entry == "." else [entry])
     ]
     used = {name for feature in chosen for name in feature.inputs}
-    meanings = {name: Meaning(frame.column(name)[0]) for name in frame.names if name in used}
+    meanings = {name: frame.column(name)[0] for name in frame.names if name in used}
     return Encoding.draft(meanings, chosen, intercept)
 
 
@@ -116,7 +117,7 @@ class _Frame:
             except narwhals.exceptions.DuplicateError as error:
                 raise InputError(f"Give each column its own name. {error}") from None
         self._native = X
-        self._read: dict[str, tuple[Kind, Column]] = {}
+        self._read: dict[str, tuple[Meaning, Column]] = {}
         self.n: int = X.shape[0]
         self._keys = [] if self._is_array else X.columns.tolist() if self._is_pandas else X.columns
         if names is None and all(isinstance(key, str) for key in self._keys):
@@ -148,19 +149,19 @@ class _Frame:
         names = Names(self.names)
         columns = {}
         for name in encoding.inputs if only is None else only:
-            kind, column = self.column(names.find(name))
-            columns[name] = _conformed(name, column, kind, encoding.meanings[name])
+            meaning = encoding.meanings[name]
+            columns[name] = _conformed(name, *self.column(names.find(name), meaning.zone), meaning)
         return columns
 
-    def column(self, name: str) -> tuple[Kind, Column]:
+    def column(self, name: str, zone: str | None = None) -> tuple[Meaning, Column]:
         if name not in self._read:
             X, place = self._native, self._places[name]
             if self._is_array:
-                self._read[name] = from_array(name, X[:, place])
+                self._read[name] = from_array(name, X[:, place], zone)
             elif self._is_pandas:
-                self._read[name] = from_pandas(name, X[self._keys[place]])
+                self._read[name] = from_pandas(name, X[self._keys[place]], zone)
             else:
-                self._read[name] = from_polars(X.to_series(place))
+                self._read[name] = from_polars(X.to_series(place), zone)
         return self._read[name]
 
 
@@ -168,7 +169,7 @@ def _is_frame_of(library: str, X: Any) -> bool:
     return library in sys.modules and isinstance(X, sys.modules[library].DataFrame)
 
 
-def _conformed(name: str, column: Column, kind: Kind, meaning: Meaning) -> Column:
+def _conformed(name: str, found: Meaning, column: Column, meaning: Meaning) -> Column:
     """A column as the model knows it, which a model fitted on a file may know better."""
     if meaning.kind == "category":
         return column
@@ -176,6 +177,15 @@ def _conformed(name: str, column: Column, kind: Kind, meaning: Meaning) -> Colum
         from anyloss.tables.cells import read_labels
 
         return read_labels(name, column, meaning)
-    if (kind == "date") != (meaning.kind == "date") and not np.isnan(column).all():
-        raise InputError(f'Column "{name}" holds {kind}s, but the model expects {meaning.kind}s.')
+    if (found.kind == "date") != (meaning.kind == "date") and not np.isnan(column).all():
+        raise InputError(
+            f'Column "{name}" holds {found.kind}s, but the model expects {meaning.kind}s.'
+        )
+    zones.check_match(name, found.zone, meaning.zone)
+    if meaning.na and meaning.kind == "number":
+        import polars as pl
+
+        from anyloss.tables.gaps import blanked
+
+        return blanked(pl.Series(column), meaning.na).cast(pl.Float64).to_numpy()
     return column

@@ -16,9 +16,10 @@ SAMPLE_ROWS = 120
 _MAX_UNIT_ROWS = 4
 
 _SEPARATORS = "\t;|, "
+_SEVERAL_VALUES = re.compile(r",.*,|^(?!.*[0-9]:[0-9]) *\S+ +\S")
 # Near enough to tell data from headings: a number with its signs, a date or a time.
 _VALUE = re.compile(
-    r"[-+−($€£ ]*[.,]?\d+((\.\d*|,\d+|[-/:'T\xa0\u202f]\d+|(?<![,.]\d) \d\d[\d:])*)"
+    r"[-+−($€£ ]*[.,]?\d+((\.\d*|,\d+|[-+/:'T\xa0\u202f]\d+|(?<![,.]\d) \d{3}| \d\d?:\d\d)*)"
     r"([eE][-+]?\d+)?\s?[%$€£)Z]?"
 )
 
@@ -74,8 +75,8 @@ def find_separator(lines: Sequence[str]) -> str:
     lines = [line for line in lines if line.strip()]
     if not is_value(lines[0]) and not re.search("[,;\t|]", lines[0]):
         one_column = all(map(is_value, lines[1:]))
-        if one_column and not any(line.count(",") > 1 or " " in line.strip() for line in lines[1:]):
-            return "\t"  # any commas are inside the numbers
+        if one_column and not any(map(_SEVERAL_VALUES.search, lines[1:])):
+            return "\t"  # any commas are inside the numbers, and any spaces inside the times
     scores = {}
     for separator in _SEPARATORS:
         try:

@@ -9,9 +9,9 @@ import polars as pl
 
 from anyloss.errors import InputError
 from anyloss.spill import Spill
-from anyloss.tables import cells, gaps
+from anyloss.tables import cells, gaps, zones
 from anyloss.tables.batches import Batch, Origin
-from anyloss.tables.columns import DateOrder, Kind, Meaning, Names, quoted
+from anyloss.tables.columns import DateOrder, Form, Kind, Meaning, Names, quoted
 from anyloss.tables.layout import Layout
 from anyloss.tables.sources import Source, opened
 from anyloss.tables.survey import Survey, favoured, take_in
@@ -78,7 +78,7 @@ class Scan:
                     f'In column "{name}", {quoted(survey.examples["3/4"])} could have the day or '
                     "the month first. Pass --date-order dmy or --date-order mdy."
                 )
-            return Meaning(kind, date_order=cast(DateOrder | None, order), na=na)
+            return Meaning(kind, None, cast(DateOrder | None, order), na, self._zone(name))
         if kind != "number":
             return Meaning(kind, na=na)
         decimal = self.decimal(name) or (known.decimal if known else None)
@@ -90,10 +90,30 @@ class Scan:
                 raise InputError(f'{doubt} Name the decimal mark: --decimal "." or --decimal ",".')
             self.notices.append(f'{doubt} Read as thousands; otherwise pass --decimal ",".')
             decimal = "."
-        return Meaning(kind, decimal, na=na)
+        return Meaning(kind, decimal, na=na, form=self._form(name))
 
     def decimal(self, name: str) -> str | None:
         return self._convention(name, (".", ","), self.source.decimal)
+
+    def _zone(self, name: str) -> str | None:
+        survey, known = self.surveys[name], self._before.get(name)
+        if known is None:
+            return survey.zone or (zones.UTC if survey.sorts["Z"] else None)
+        zones.check_match(name, "an offset" if survey.sorts["+09"] else survey.zone, known.zone)
+        return known.zone
+
+    def _form(self, name: str) -> Form | None:
+        known = self._before.get(name)
+        form: Form | None = "typed" if self.separator is None else None
+        if self.surveys[name].sorts["%"]:
+            form = "percent"
+        if known and form and known.form not in (None, form):
+            where = "here but not in the fit" if form == "percent" else "in the fit but not here"
+            raise InputError(
+                f'Column "{name}" has % signs {where}. In text 24% is 24, and a workbook stores it '
+                "as 0.24. Fit and predict on the same kind of file."
+            )
+        return form
 
     def _na(self, name: str) -> tuple[str, ...]:
         remembered = self._before[name].na if name in self._before else ()

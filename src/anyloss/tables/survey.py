@@ -29,15 +29,18 @@ class Survey:
         .  ,  dmy  mdy              can have only that decimal mark, or that order
         1.234  1,234  3/4           can be read two ways
         007  2019-20  CODE  NA      padded with zeros; a season; a few capitals; just "NA"
+        %  Z  +09                   a percentage; a time with an offset; one other than UTC's
         -99                         may be a run of nines (of typed numbers, a batch counts once)
 
-    `words` has the first few different cells that are neither numbers nor dates.
+    `words` has the first few different cells that are neither numbers nor dates. `zone` is that of
+    the first typed times that have one.
     """
 
     sorts: Counter[str] = field(default_factory=Counter)
     texts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
+    zone: str | None = None
 
     def kind(self) -> Kind | None:
         """None for a column that is empty, or of a type with no meaning here."""
@@ -102,6 +105,8 @@ def take_in(surveys: Mapping[str, Survey], frame: pl.DataFrame, weight: int = 1)
                 least = (np.float32 if cells.dtype == pl.Float32 else np.float64)(cells.min())  # type: ignore[arg-type]
                 filled = 0 if np.isnan(least) else filled
                 surveys[cells.name].sorts["-99"] += run_of_nines(least) is not None
+            if isinstance(cells.dtype, pl.Datetime):
+                surveys[cells.name].zone = surveys[cells.name].zone or cells.dtype.time_zone
             surveys[cells.name].sorts[sort] += weight * filled
     if texts and frame.height:
         _take_in_text([surveys[name] for name in texts], frame[texts], weight)
@@ -165,13 +170,14 @@ def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
         "1.234": point & comma & cell.str.contains(".", literal=True),
         "1,234": point & comma & cell.str.contains(",", literal=True),
         "-99": cell.str.contains("^[-−–]9[9.,]*0*$"),
+        "%": (point | comma) & cell.str.ends_with("%"),
         "007": cell.str.contains("^0[0-9]{2,}$"),
     }
     found = [cells.filter(test).with_columns(sort=pl.lit(sort)) for sort, test in tests.items()]
     others = cells.filter(~point & ~comma)
     tests = {"word": pl.lit(True)}
     if others["cell"].str.contains("[0-9]{2}").any():
-        others = others.hstack(dates.parts(others["cell"]).select("first", "second", "open"))
+        others = others.hstack(dates.parts(others["cell"]).drop("year"))
         first, second, is_open = pl.col("first"), pl.col("second"), pl.col("open")
         lower, upper = pl.min_horizontal(first, second), pl.max_horizontal(first, second)
         month = pl.when(is_open).then(lower).otherwise(first)
@@ -182,6 +188,8 @@ def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
             "2019-20": cell.str.contains("^[0-9]{4}-(00|1[3-9]|[2-9][0-9])$"),
             "dmy": is_date & is_open & (first > 12),
             "mdy": is_date & is_open & (second > 12),
+            "Z": is_date & pl.col("zoned"),
+            "+09": is_date & (pl.col("ahead") + pl.col("extra") > 0),
             "3/4": is_date & is_open & (upper <= 12) & (first != second),
         }
     found += [others.filter(test).with_columns(sort=pl.lit(sort)) for sort, test in tests.items()]

@@ -1,4 +1,8 @@
-"""A column of Polars, pandas or NumPy -> numbers or labels, going by its type alone."""
+"""A column of Polars, pandas or NumPy -> numbers or labels, going by its type alone.
+
+Times that have a zone are read off the clock of `zone`, or with none given, off their own. The
+meaning that is returned has their own zone.
+"""
 
 import datetime
 import numbers
@@ -8,60 +12,63 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.tables.columns import Column, Kind, Labels, quoted, spell
+from anyloss.tables import zones
+from anyloss.tables.columns import NUMBER, Column, Labels, Meaning, quoted, spell
 
 _DAY = np.timedelta64(1, "D")
+_DURATIONS = datetime.timedelta, np.timedelta64, datetime.time
+_FLAG, _CATEGORY = Meaning("flag"), Meaning("category")
 
 
-def from_polars(series: Any) -> tuple[Kind, Column]:
+def from_polars(series: Any, zone: str | None = None) -> tuple[Meaning, Column]:
     import polars as pl
 
     name, dtype, series = series.name, series.dtype, series.alias("")  # a name may be a pattern
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return "flag" if dtype == pl.Boolean else "number", series.cast(pl.Float64).to_numpy()
+        return _FLAG if dtype == pl.Boolean else NUMBER, series.cast(pl.Float64).to_numpy()
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         series = series.cast(pl.String)
         texts = series.drop_nulls().unique(maintain_order=True)
         codes = series.cast(pl.Enum(texts)).to_physical().cast(pl.Int32).fill_null(-1)
-        return "category", Labels(codes.to_numpy(), texts.to_list())
+        return _CATEGORY, Labels(codes.to_numpy(), texts.to_list())
     if dtype == pl.Time:
         series = series.cast(pl.Duration)
-    elif dtype == pl.Datetime:
-        series = series.dt.replace_time_zone(None)
+    elif dtype == pl.Datetime and dtype.time_zone:
+        return _from_instants(series.to_numpy(), dtype.time_zone, zone)
     elif not dtype.is_temporal():
         raise _unusable(name, dtype)
     return from_array(name, series.to_numpy())
 
 
-def from_pandas(name: str, series: Any) -> tuple[Kind, Column]:
+def from_pandas(name: str, series: Any, zone: str | None = None) -> tuple[Meaning, Column]:
     import pandas as pd
 
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return from_array(name, series.to_numpy())
     if dtype.kind in "fiub":
-        return "flag" if dtype.kind == "b" else "number", series.to_numpy(float, na_value=np.nan)
-    if getattr(dtype, "tz", None):
-        return from_array(name, series.dt.tz_localize(None).to_numpy())
+        return _FLAG if dtype.kind == "b" else NUMBER, series.to_numpy(float, na_value=np.nan)
+    if own := getattr(dtype, "tz", None):
+        return _from_instants(series.dt.tz_convert(None).to_numpy(), zones.named(own), zone)
     try:
         codes, values = pd.factorize(series.values)
     except (TypeError, NotImplementedError):
         raise _unusable(name, "lists or other collections") from None
     if dtype.name == "category" or "str" in dtype.name:
-        return "category", Labels(codes, [spell(value) for value in values.tolist()])
-    return _from_objects(name, codes, values.tolist())
+        return _CATEGORY, Labels(codes, [spell(value) for value in values.tolist()])
+    return _from_objects(name, codes, values.tolist(), zone)
 
 
-def from_array(name: str, values: np.ndarray) -> tuple[Kind, Column]:
+def from_array(name: str, values: np.ndarray, zone: str | None = None) -> tuple[Meaning, Column]:
     match values.dtype.kind:
         case "f" | "i" | "u":
-            return "number", values
+            return NUMBER, values
         case "b":
-            return "flag", values.astype(float)
+            return _FLAG, values.astype(float)
         case "M":
-            return "date", (values - np.datetime64(0, "D")) / _DAY
+            return Meaning("date"), _days(values)
         case "m":
-            return "number", values / _DAY
+            return NUMBER, values / _DAY
         case "O" | "U" | "T":
             seen: dict[Any, int] = {}
             try:
@@ -71,25 +78,59 @@ def from_array(name: str, values: np.ndarray) -> tuple[Kind, Column]:
                 ]
             except (TypeError, ValueError):
                 raise _unusable(name, "values that are neither numbers nor text") from None
-            return _from_objects(name, np.array(codes, int), list(seen))
+            return _from_objects(name, np.array(codes, int), list(seen), zone)
     raise _unusable(name, values.dtype)
 
 
-def _from_objects(name: str, codes: np.ndarray, values: list[Any]) -> tuple[Kind, Column]:
+def _days(times: np.ndarray) -> np.ndarray:
+    return (times - np.datetime64(0, "D")) / _DAY
+
+
+def _from_instants(utc: np.ndarray, own: str, zone: str | None) -> tuple[Meaning, Column]:
+    clock = own if zone is None or zone == zones.OWN else zone
+    return Meaning("date", zone=own), _days(zones.wall_clock(utc, clock))
+
+
+def _from_objects(
+    name: str, codes: np.ndarray, values: list[Any], zone: str | None
+) -> tuple[Meaning, Column]:
     """A column of Python objects, given as its distinct values and their codes."""
+    if values and all(isinstance(v, _DURATIONS) for v in values):
+        days = [_duration(value) / _DAY for value in values]
+        return NUMBER, np.array([*days, np.nan])[codes]
     is_number = [isinstance(value, numbers.Real | Decimal | np.bool_) for value in values]
     if all(is_number):
-        return "number", np.array([*values, np.nan], float)[codes]
-    if all(isinstance(value, datetime.date) for value in values):
-        local = [v.replace(tzinfo=None) if isinstance(v, datetime.datetime) else v for v in values]
-        return from_array(name, np.array([*local, None], "datetime64[us]")[codes])
+        return NUMBER, np.array([*values, np.nan], float)[codes]
+    if all(isinstance(value, datetime.date | np.datetime64) for value in values):
+        meaning, days = _from_times(name, values, zone)
+        return meaning, np.append(days, np.nan)[codes]
     if any(is_number):
         row = int(np.argmax(codes == is_number.index(False)))
         raise InputError(
             f'Column "{name}" mixes numbers with text, such as {quoted(str(values[codes[row]]))} '
             f"in row {row}. Fix the cell, or make the column a category with astype(str)."
         )
-    return "category", Labels(codes, [str(value) for value in values])
+    return _CATEGORY, Labels(codes, [str(value) for value in values])
+
+
+def _duration(value: Any) -> np.timedelta64:
+    """A time of day is the time since midnight."""
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value, None) - datetime.datetime.min
+    return np.timedelta64(value)
+
+
+def _from_times(name: str, values: list[Any], zone: str | None) -> tuple[Meaning, Any]:
+    """Times with different offsets, as summer and winter ones may have, count in UTC."""
+    aware = [value for value in values if getattr(value, "tzinfo", None)]
+    if not aware or zone == zones.OWN:
+        shown = [v.replace(tzinfo=None) if isinstance(v, datetime.datetime) else v for v in values]
+        return from_array(name, np.array(shown, "datetime64[us]"))
+    if len(aware) < len(values):
+        raise _unusable(name, "times with a time zone and times without one")
+    own, *others = {zones.named(each) for each in {value.tzinfo for value in aware}}
+    utc = [value.replace(tzinfo=None) - value.utcoffset() for value in aware]
+    return _from_instants(np.array(utc, "datetime64[us]"), zones.UTC if others else own, zone)
 
 
 def _unusable(name: str, what: object) -> InputError:
