@@ -40,14 +40,14 @@ PREDICT = READ + (
 )
 
 
-def with_errors(X, y):
+def with_errors(X, y, **options):
     model = Regressor().fit(X, y)
-    model.summary(X, y)
+    model.summary(X, y, **options)
     return peers.line(model)
 
 
-def ols_with_errors(X, y):
-    found = sm.OLS(y, np.c_[X, np.ones(len(y))]).fit()
+def ols_with_errors(X, y, **options):
+    found = sm.OLS(y, np.c_[X, np.ones(len(y))]).fit(**options)
     found.conf_int(), found.pvalues, found.rsquared_adj
     return found.params[:-1], found.params[-1]
 
@@ -72,6 +72,17 @@ def in_python():
         X, y = realistic(n, p, SEED)
         own, peer = partial(with_errors, X, y), partial(ols_with_errors, X, y)
         add(f"`fit` and `summary`, {n:,} x {p}", X, y, own, "OLS", peer)
+    groups = np.random.default_rng(SEED).integers(0, n // 20, n)
+    for kind, ours, theirs in [
+        ("robust errors", {"cov": "robust"}, {"cov_type": "HC1"}),
+        (
+            "50,000 groups",
+            {"groups": groups},
+            {"cov_type": "cluster", "cov_kwds": {"groups": groups}},
+        ),
+    ]:
+        own, peer = partial(with_errors, X, y, **ours), partial(ols_with_errors, X, y, **theirs)
+        add(f"the same, with {kind}", X, y, own, "OLS", peer)
     for size in 100, 10_000:
         X, y = realistic(100 * size, 20, SEED)
         X = standardized(X)[0]

@@ -10,10 +10,8 @@ from anyloss import inputs
 from anyloss.errors import InputError, Notice, did_you_mean
 from anyloss.evaluation import Comparison
 from anyloss.evaluation.contest import Contest
-from anyloss.evaluation.splitting import Splitter
 from anyloss.fitting import Settings
 from anyloss.losses import Loss, LossLike
-from anyloss.rows import ORDER
 
 
 def compare(
@@ -61,8 +59,7 @@ def compare(
     intercept = bool(options.get("fit_intercept", True))
     beside = inputs.Beside(y, sample_weight, loss_data, groups, order_by)
     table = inputs.to_fit(X, beside, every_loss, features, intercept)
-    splitter = Splitter.by_column(table.rows, ORDER)
-    comparison = contest.run(table.rows, table.target, partial(Settings, **options), splitter)
+    comparison = contest.run(table.rows, table.target, table.encoding, partial(Settings, **options))
     for notice in table.notices + comparison.notices:
         warnings.warn(notice, Notice, stacklevel=2)
     return comparison.with_models(table.model)

@@ -20,7 +20,6 @@ from anyloss.fitting import Settings
 from anyloss.inputs import Beside
 from anyloss.losses import LossLike, resolve
 from anyloss.model import FilePath, Model
-from anyloss.rows import GROUPS
 
 __all__ = ["ConvergenceWarning", "Regressor", "load"]
 
@@ -193,8 +192,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         model = self._fitted()
         beside = Beside(y, sample_weight, loss_data, groups)
         rows = inputs.to_judge(model, X, beside, resolve(model.loss))
-        labels = None if groups is None else lambda block: block.data[GROUPS]
-        return summarize(rows, model, cov=cov, groups=labels, alpha=alpha, weights_are=weights_are)
+        return summarize(rows, model, cov=cov, alpha=alpha, weights_are=weights_are)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON. An existing file is replaced only once the new one is whole."""
@@ -216,7 +214,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _keep(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> None:
         self._adopt(self._model_of(result, given, settings))
         self.history_ = result.history
-        for notice in given.notices + result.notices:
+        for notice in given.notices + result.explained(given.encoding).notices:
             warnings.warn(notice, Notice, stacklevel=3)
 
     def _adopt(self, model: Model) -> None:

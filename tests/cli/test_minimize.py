@@ -47,7 +47,7 @@ def test_a_formula_may_begin_with_a_minus(minimize):
         ([*CUBIC, "--learning-rate", "0.001", "--max-iter", "5"], 0, "Not converged"),
         (["x^2 - y^2", "--start", "1,0"], 1, "saddle"),
         (["x^2 + y^2", "--start", "1"], 2, "one value for each"),
-        (["x^2", "--start", "x=1,x=2"], 2, "each variable once"),
+        (["x^2", "--start", "x=1,x=2"], 2, "each name once"),
     ],
 )
 def test_the_exit_status_tells_failure_from_bad_input(minimize, words, status, said):

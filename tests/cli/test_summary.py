@@ -132,3 +132,22 @@ def test_ordering_by_a_column_has_no_bearing_on_whether_it_is_a_feature(on, fram
 )
 def test_bad_options_are_refused_by_name(on, frame, options, message):
     assert message in refusal(run("fit", *on(frame, "x"), *options))
+
+
+def test_weights_are_relative_unless_they_are_counts(tmp_path):
+    (path := tmp_path / "five.csv").write_text("x,y,w\n1,2,3\n2,4,3\n3,5,3\n4,4,3\n5,5,3\n")
+    options = path, "--target", "y", "--weights", "w"
+    relative, counted = fitted(*options, "--summary"), fitted(*options, "--weights-are", "counts")
+    assert relative["stderr"]["x"] == pytest.approx(0.28284271)
+    assert relative["metrics"]["adjusted_r2"] == pytest.approx(0.46666667)
+    assert counted["stderr"]["x"] == pytest.approx(0.28284271 * (3 / 13) ** 0.5)
+    assert "--weights" in refusal(run("fit", path, "--target", "y", "--weights-are", "counts"))
+
+
+def test_an_error_that_cannot_be_trusted_is_null_with_its_reason(tmp_path):
+    lines = (f"{x},{x % 7},{'b' if x == 9 else 'a'}" for x in range(60))
+    (path := tmp_path / "rare.csv").write_text("x,y,g\n" + "\n".join(lines))
+    found = fitted(path, "--target", "y", "--cov", "robust")
+    assert found["stderr"]["g=b"] is None
+    assert found["stderr"]["x"] > 0
+    assert "too few rows" in found["untrusted"]["g=b"]

@@ -60,6 +60,34 @@ def test_least_squares_agrees_with_statsmodels(kind, intercept, n):
     assert_allclose(found.stderr, known.bse, rtol=1e-8)
     assert_allclose(found.p_values, known.pvalues, rtol=1e-5, atol=1e-200)
     assert_allclose(found.conf_int, known.conf_int(0.1), rtol=1e-7)
+    assert_allclose(found.covariance, known.cov_params(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["nonrobust", "HC1", "cluster"])
+def test_weighted_least_squares_agrees_with_statsmodels(kind):
+    X, y = noisy(600)
+    weights, groups = np.random.default_rng(1).uniform(2e5, 6e5, 600), np.arange(600) % 60
+    weights[:7] = 0
+    ours = {"HC1": {"cov": "robust"}, "cluster": {"groups": groups}}.get(kind, {})
+    found = summary(X, y, weights=weights, **ours)
+    known = sm.WLS(y[7:], sm.add_constant(X[7:]), weights[7:]).fit(
+        cov_type=kind, cov_kwds={"groups": groups[7:]} if kind == "cluster" else None, use_t=True
+    )
+    assert_allclose(found.covariance, known.cov_params(), rtol=1e-7)
+    assert_allclose(found.conf_int, known.conf_int(), rtol=1e-7)
+    assert found.metrics["adjusted_r2"] == pytest.approx(known.rsquared_adj)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_scale_of_relative_weights_changes_nothing(loss, grouped):
+    X, y = noisy(800)
+    weights = np.random.default_rng(2).lognormal(0, 0.5, 800)
+    groups = np.arange(800) // 4 if grouped else None
+    small, large = (summary(X, y, loss, weights * unit, groups=groups) for unit in (1e-6, 4e5))
+    assert np.isfinite(small.conf_int).all()
+    assert_allclose(small.conf_int, large.conf_int, rtol=1e-5)
+    assert small.metrics == pytest.approx(large.metrics, rel=1e-6)
 
 
 def test_a_smooth_loss_gets_the_sandwich_of_its_own_derivatives():
@@ -84,11 +112,13 @@ def test_errors_at_a_kink_approach_the_asymptotic_formula(loss, q, unit):
 
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_weight_is_that_many_rows(loss, grouped):
+def test_a_count_is_that_many_rows(loss, grouped):
     X, y = noisy()
     weights, groups = np.random.default_rng(2).integers(0, 4, 400), np.arange(400) // 10
     index = np.repeat(np.arange(400), weights)
-    weighted = summary(X, y, loss, weights, groups=groups if grouped else None)
+    weighted = summary(
+        X, y, loss, weights, groups=groups if grouped else None, weights_are="counts"
+    )
     repeated = summary(X[index], y[index], loss, groups=groups[index] if grouped else None)
     assert_allclose(weighted.conf_int, repeated.conf_int, rtol=1e-5)
     assert weighted.metrics == pytest.approx(repeated.metrics, rel=1e-6)

@@ -28,18 +28,15 @@ def summary(X=X, y=Y, weights=None, **options):
         ({"l2": "cv"}, "penalty"),
         ({"bounds": (0, None)}, 'a bound holds "x1"'),
         ({"optimizer": "gd", "learning_rate": 0.01, "max_iter": 5}, "not converged"),
-        ({"X": X[:, [0, 1, 0]]}, 'Columns "x0", "x2" are aliased'),
-        ({"X": X * [1, 1, 0]}, 'Column "x2" is constant'),
         ({"X": X[:3], "y": Y[:3]}, "more parameters than rows"),
         ({"X": X[:4], "y": Y[:4]}, "as many parameters as rows"),
-        ({"weights": np.full(300, 1 / 300)}, "add up to only 1"),
         ({"y": 1.0 * (Y > 3.5), "loss": "absolute"}, "exactly on the fit"),
         ({"loss": "epsilon_insensitive(100)"}, "no slope on one side"),
     ],
 )
 def test_errors_that_would_not_be_valid_are_withheld_with_the_reason(options, reason):
     found = summary(**options)
-    assert found.stderr is found.p_values is found.conf_int is None
+    assert found.stderr is found.p_values is found.conf_int is found.covariance is None
     assert reason in found.withheld
     assert "No standard errors" in str(found)
     assert "Std. error" not in str(found)
@@ -85,6 +82,7 @@ def test_an_exact_fit_has_errors_of_zero_or_none(loss):
         ({"cov": "HC9"}, "cov must be"),
         ({"cov": "classical"}, "need squared loss"),
         ({"cov": "classical", "groups": np.arange(300)}, "take no groups"),
+        ({"weights_are": "frequencies"}, "weights_are must be"),
         ({"alpha": 95}, "alpha must lie between"),
         ({"groups": [1, 2]}, "each of the 300 rows"),
         ({"groups": pd.array(["a"] * 299 + [None])}, "missing value in row 299"),
@@ -96,12 +94,11 @@ def test_bad_options_are_refused_by_name(options, message):
         fitted(loss="huber").summary(X, Y, **options)
 
 
-def test_thin_evidence_comes_with_a_caution():
-    rare = np.column_stack([X, np.arange(300) < 4])
-    assert 'rough for "x3"' in str(summary(rare, loss="huber"))
-    assert "fewer than 20 groups" in str(fitted().summary(X, Y, groups=np.arange(300) % 5))
+def test_one_group_or_too_small_a_count_gives_no_errors():
     assert "one group" in fitted().summary(X, Y, groups=np.zeros(300)).withheld
-    assert summary(loss="huber").cautions == []
+    weights = np.full(300, 1 / 300)
+    found = fitted(weights=weights).summary(X, Y, weights, weights_are="counts")
+    assert "add up to only 1" in found.withheld
 
 
 @pytest.mark.parametrize(

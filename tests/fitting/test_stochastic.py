@@ -56,6 +56,7 @@ def test_a_batch_of_every_row_is_plain_descent():
         ({"loss": "huber", "optimizer": "adam", "l1": 0.2, "bounds": (0, 2.5)}, np.asfortranarray),
         ({"loss": "max(k*r, -r) + softplus(r) + logcosh(r)", "optimizer": "normalized"}, np.array),
         ({"loss": "tukey(9)", "optimizer": "nesterov", "fit_intercept": False}, sparse.csr_array),
+        ({"loss": "huber(1)"}, sparse.csc_array),
     ],
 )
 def test_the_compiled_loop_takes_the_same_steps(monkeypatch, options, form):

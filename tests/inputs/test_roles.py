@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 
 from anyloss import InputError, Regressor, compare, inputs, load, plots
+from anyloss.keys import GROUPS, ORDER
 from anyloss.losses import resolve
-from anyloss.rows import GROUPS, ORDER
 from inputs.tables import CONTAINERS, FEATURES, HOUSES
 
 X, Y, W = HOUSES[FEATURES], HOUSES["price"], HOUSES["w"]

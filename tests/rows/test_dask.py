@@ -168,6 +168,16 @@ def test_scores_summaries_and_metrics_are_those_in_memory(client):
     assert errors[0] == pytest.approx(errors[1])
 
 
+@pytest.mark.parametrize("groups", [None, "store"])
+@pytest.mark.parametrize("loss", ["huber", "quantile(0.9)", "exp(p) - y^2*p"])
+def test_weighted_and_clustered_intervals_are_those_in_memory(client, rounds, loss, groups):
+    whole = TABLE.assign(store=np.arange(len(TABLE)) % 200)
+    model = Regressor(loss, features=FEATURES).fit(whole, "y", "w")
+    found, known = (model.summary(each, "y", "w", groups=groups) for each in (uneven(whole), whole))
+    np.testing.assert_allclose(found.conf_int, known.conf_int, rtol=1e-6)
+    assert max(sent for sent, _ in rounds) < 20_000  # no rows go out with a function
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [

@@ -42,6 +42,9 @@ def compare(
     ] = None,
     score: Annotated[str | None, option("LOSS", "The one cost to rank all the fits by.")] = None,
     order_by: OrderBy = None,
+    groups: Annotated[
+        str | None, option("COLUMN", "Keep rows with the same value of this in one fold.")
+    ] = None,
     json: Json = False,
     pictures: ComparePictures,
     estimator: ContenderOptions,
@@ -49,8 +52,6 @@ def compare(
 ) -> None:
     """Compare losses, penalties, optimizers or learning rates, in every combination."""
     from anyloss.evaluation.contest import Contest
-    from anyloss.evaluation.splitting import Splitter
-    from anyloss.tables.choosing import ORDER
 
     pictures.check()
     check_outputs(pictures.outputs, files.found())
@@ -58,7 +59,7 @@ def compare(
     contest = Contest.of({"loss": loss} | {name: shared.pop(name) for name in _REPEATABLE}, score)
     keep = cluster.keeper()
     with files.reading() as source:
-        table = columns.read(source, contest.columns, not estimator.no_intercept, order_by)
+        table = columns.read(source, contest.columns, not estimator.no_intercept, order_by, groups)
     tell_notices(table.notices)
     names = table.encoding.names
     pictures.check_columns(names)
@@ -70,8 +71,8 @@ def compare(
     comparison = contest.run(
         rows,
         table.target,
+        table.encoding,
         settings,
-        Splitter.by_column(rows, ORDER),
         lambda part, each: watched_fit(part, each, estimator.verbose),
     )
     tell_notices(comparison.notices)

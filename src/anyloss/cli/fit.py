@@ -52,7 +52,8 @@ def fit(
     """Fit a linear model to a table, under any loss."""
     from anyloss.model import Model
 
-    pending = PendingLoss(loss, lambda resolved: judging.check(resolved, estimator))
+    weighted = columns.weights is not None
+    pending = PendingLoss(loss, lambda resolved: judging.check(resolved, estimator, weighted))
     pictures.check()
     check_outputs([("--save", save), *pictures.outputs], files.found())
     keep = cluster.keeper()
@@ -68,7 +69,7 @@ def fit(
     pictures.check_fit(names, settings)
     rows, held_out, ordered = judging.split(keep(table.pieces, names), settings)
     try:
-        result = watched_fit(rows, ordered, estimator.verbose)
+        result = watched_fit(rows, ordered, estimator.verbose).explained(table.encoding)
     except FitError as error:
         if error.fit is not None:
             if trace:

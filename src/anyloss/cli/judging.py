@@ -39,12 +39,14 @@ class Judgement:
             found["holdout"] = {"rows": self.held_out, "metrics": self.tested}
         if (summary := self.summary) is not None:
             names = list(summary.names)
-            if "intercept" in names[1:] and summary.has_intercept:  # a column has that name
-                names[0] = "(intercept)"
             for key in "stderr", "p_values", "conf_int":
                 values = getattr(summary, key)
                 found[key] = None if values is None else dict(zip(names, values, strict=True))
-            found |= {"remarks": summary.remarks, "reading": summary.reading}
+            found |= {
+                "untrusted": summary.untrusted,
+                "remarks": summary.remarks,
+                "reading": summary.reading,
+            }
         return found
 
     def as_text(self, facts: list[list[str]]) -> str:
@@ -69,20 +71,29 @@ class JudgingOptions:
         Literal["auto", "classical", "robust"] | None,
         Option(help="The summary's errors: by default classical for squared loss, else robust."),
     ] = None
-    groups: Annotated[str | None, option("COLUMN", "Cluster the summary's errors by this.")] = None
+    groups: Annotated[
+        str | None,
+        option("COLUMN", "Cluster the summary's errors by this, and never split a group to test."),
+    ] = None
     alpha: Annotated[float | None, option("X", "The summary's level: 0.05 is 95% intervals.")] = (
         None
     )
+    weights_are: Annotated[
+        Literal["relative", "counts"] | None,
+        Option(help="For the summary: relative by default, or counts of repeated rows."),
+    ] = None
     holdout: Annotated[
         float | None, option("SHARE", "Keep this share of the rows from the fit, and test on them.")
     ] = None
     order_by: OrderBy = None
 
-    def check(self, loss: "Loss", estimator: EstimatorOptions) -> None:
+    def check(self, loss: "Loss", estimator: EstimatorOptions, weighted: bool) -> None:
         """Refuse what cannot work, before the file is read."""
         from anyloss.evaluation.summary import error_kind
 
-        error_kind(loss, **self._summary_options())
+        error_kind(loss, self.groups is not None, **self._summary_options())
+        if self.weights_are is not None and not weighted:
+            raise InputError("--weights-are says what the weights mean. Add --weights COLUMN.")
         if self.holdout is not None and not 0 < self.holdout < 1:
             raise InputError(
                 f"--holdout is a share between 0 and 1, as 0.2 is; not {self.holdout:g}."
@@ -96,9 +107,8 @@ class JudgingOptions:
     def split(self, rows: "Rows", settings: "Settings") -> tuple["Rows", "Rows | None", "Settings"]:
         """The rows to fit on, any to test on, and the settings with their folds in order."""
         from anyloss.evaluation.splitting import Splitter
-        from anyloss.tables.choosing import ORDER
 
-        splitter, held_out = Splitter.by_column(rows, ORDER), None
+        splitter, held_out = Splitter.of(rows), None
         if self.holdout is not None:
             rows, held_out = splitter.holdout(rows, self.holdout, settings.seed)
         return rows, held_out, splitter.settings(rows, settings)
@@ -106,7 +116,7 @@ class JudgingOptions:
     def judge(self, rows: "Rows", held_out: "Rows | None", fit: "Fit") -> Judgement:
         from anyloss.evaluation import measure, summarize
 
-        asked = self.summary or (self.cov, self.groups, self.alpha) != (None, None, None)
+        asked = self.summary or {self.cov, self.groups, self.alpha, self.weights_are} != {None}
         summary = summarize(rows, fit, **self._summary_options()) if asked else None
         return Judgement(
             measure(rows, fit) if summary is None else summary.metrics,
@@ -116,10 +126,8 @@ class JudgingOptions:
         )
 
     def _summary_options(self) -> dict[str, Any]:
-        from anyloss.tables.choosing import GROUPS
-
         return {
             "cov": self.cov or "auto",
-            "groups": None if self.groups is None else lambda block: block.data[GROUPS],
             "alpha": 0.05 if self.alpha is None else self.alpha,
+            "weights_are": self.weights_are or "relative",
         }

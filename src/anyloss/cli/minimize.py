@@ -5,13 +5,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
-from anyloss.cli.options import Json, LearningRate, Optimizer, Tolerance, Trace, numbers, option
+from anyloss.cli.options import (
+    Json,
+    LearningRate,
+    Optimizer,
+    Tolerance,
+    Trace,
+    option,
+    starting_point,
+)
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import MinimizePictures
 from anyloss.cli.printing import as_flags, print_json, tell_notices
 from anyloss.cli.progress import progress
 from anyloss.cli.trace import print_minimize_trace
-from anyloss.errors import FitError, InputError
+from anyloss.errors import FitError
 from anyloss.formatting import number, printable
 
 if TYPE_CHECKING:
@@ -39,7 +47,7 @@ def minimize(
     from anyloss import minimizing
     from anyloss.descent import Outcome
 
-    first = _start(start)
+    first = starting_point(start)
     pictures.check()
     check_outputs(pictures.outputs)
     pictures.check_unknowns(len(first))
@@ -69,16 +77,6 @@ def minimize(
         raise FitError(result.message)
     if json and not result.success:
         tell_notices([result.message])
-
-
-def _start(typed: str) -> list[float] | dict[str, float]:
-    if "=" not in typed:
-        return numbers(typed, "--start")
-    pairs = [entry.rpartition("=") for entry in typed.split(",")]
-    start = {name.strip(): numbers(value, "--start")[0] for name, _, value in pairs}
-    if "" in start or len(start) < len(pairs):
-        raise InputError(f'--start must name each variable once, as in x=1,y=2, not "{typed}".')
-    return start
 
 
 def _as_json(result: "Minimum") -> dict[str, Any]:

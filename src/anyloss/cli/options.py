@@ -5,6 +5,7 @@ A command takes a group by annotating one parameter with its class.
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import partial, wraps
@@ -131,7 +132,8 @@ class EstimatorOptions:
     optimizer: Optimizer = "auto"
     learning_rate: LearningRate = "auto"
     start: Annotated[
-        str | None, option("X,X,...", "Where to start: the coefficients, then the intercept.")
+        str | None,
+        option("X,X,...", "The first coefficients, then the intercept; or as area=9,intercept=5."),
     ] = None
     batch_size: Annotated[int | None, option("N", "Rows in each step of a named optimizer.")] = None
     max_iter: Annotated[int | None, option("N", "Stop after this many iterations.")] = None
@@ -158,7 +160,7 @@ class EstimatorOptions:
             fit_intercept=not self.no_intercept,
             optimizer=self.optimizer,
             learning_rate=rate,
-            start=None if self.start is None else numbers(self.start, "--start"),
+            start=None if self.start is None else starting_point(self.start),
             batch_size=self.batch_size,
             max_iter=self.max_iter,
             tol=self.tol,
@@ -172,6 +174,21 @@ def numbers(typed: str, option: str) -> list[float]:
         return [float(word) for word in typed.split(",")]
     except ValueError:
         raise InputError(f'{option} takes numbers with commas between, not "{typed}".') from None
+
+
+def starting_point(typed: str) -> list[float] | dict[str, float]:
+    """In order, or by name. A name may itself hold = or a comma.
+
+    >>> starting_point("1,2"), starting_point("city=Oslo=2, max(x, 0)=-1e3")
+    ([1.0, 2.0], {'city=Oslo': 2.0, 'max(x, 0)': -1000.0})
+    """
+    if "=" not in typed:
+        return numbers(typed, "--start")
+    pairs = [entry.rpartition("=") for entry in re.split(r",(?![^(]*\))", typed)]
+    start = {name.strip(): numbers(value, "--start")[0] for name, _, value in pairs}
+    if "" in start or len(start) < len(pairs):
+        raise InputError(f'--start must give each name once, as in x=1,y=2, not "{typed}".')
+    return start
 
 
 def _penalty(typed: str, option: str) -> Any:

@@ -19,8 +19,10 @@ from anyloss.fitting.folds import Fold
 from anyloss.fitting.link import Link, linked
 from anyloss.fitting.objective import mean_loss
 from anyloss.fitting.validation import with_pilot_threshold
+from anyloss.keys import GROUPS, ORDER
 from anyloss.losses import Loss, LossLike, resolve
 from anyloss.rows import Block, Rows
+from anyloss.tables import Encoding
 
 USUAL_LOSSES = "squared", "absolute", "huber"
 _MODEL = "loss", "l1", "l2"
@@ -71,29 +73,30 @@ class Contest:
         self,
         rows: Rows,
         target: str,
+        encoding: Encoding,
         settings: Callable[..., Settings],
-        splitter: Splitter,
         fitter: Fitter = fitting.fit,
     ) -> Comparison:
         """`settings` takes the choices of one combination by name, and adds what all share."""
         entries = {label: settings(**entry) for label, entry in self.entries().items()}
         first = next(iter(entries.values()))
         for each in entries.values():  # a mistake in the last should not wait for the others
-            each.penalty(rows.p)
+            each.penalty(rows.names)
         rows = replace(rows, threads=first.n_jobs)
+        splitter = Splitter.of(rows)
         folds, score = [], None
-        if self._validates(first, splitter):
+        if self._validates(first, rows):
             folds, score = splitter.folds(rows, first), self._common_score(rows, first)
-        judge = _Judge(rows, splitter, folds, score, fitter)
+        judge = _Judge(rows, encoding, splitter, folds, score, fitter)
         contenders = [judge.contender(label, each) for label, each in entries.items()]
         scored = str(score) if score else None
         in_order = splitter.order is not None
         return Comparison(_ranked(contenders), rows.names, target, scored, len(folds), in_order)
 
-    def _validates(self, settings: Settings, splitter: Splitter) -> bool:
+    def _validates(self, settings: Settings, rows: Rows) -> bool:
         """Ways down to one minimum differ only in their descents, unless more is asked for."""
         varied = {name for name, values in self.choices.items() if len(values) > 1}
-        asked = self.score or splitter.order is not None or settings.cv is not Settings.cv
+        asked = self.score or {ORDER, GROUPS} & set(rows.columns) or settings.cv is not Settings.cv
         return bool(asked or not varied or varied.intersection(_MODEL))
 
     def _common_score(self, rows: Rows, settings: Settings) -> Loss | None:
@@ -105,6 +108,7 @@ class Contest:
 @dataclass(frozen=True)
 class _Judge:
     rows: Rows
+    encoding: Encoding
     splitter: Splitter
     folds: list[Fold]
     score: Loss | None
@@ -117,7 +121,7 @@ class _Judge:
             if error.fit is None:  # the rows were lost, which is no fault of this contender
                 raise
             return Contender(label, settings, error.fit)
-        found = Contender(label, settings, fit, measure(self.rows, fit))
+        found = Contender(label, settings, fit.explained(self.encoding), measure(self.rows, fit))
         return self._validated(found) if self.folds else found
 
     def _validated(self, found: Contender) -> Contender:

@@ -11,6 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from anyloss.evaluation.design import Design, Withheld
 from anyloss.fitting.medians import quantile
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
@@ -20,18 +21,21 @@ from anyloss.rows import Block, Rows
 _SAMPLE = 2**17
 _WIDTHS = np.geomspace(1, 1000, 121)
 _POOLED_ROWS = 4  # with this many like it in the window, a row trusts them and the table alike
+_LEAST_NOISE = 1.5  # times the root of the leverage, which is about the error of a row's noise
 
 
-class NoDensity(Exception):
-    """No window can find the residuals' density. The message says why."""
+def _no_density(cause: str) -> Withheld:
+    return Withheld(f"{cause}, so the residuals have no density to work from")
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """A row's noise is about `spread` times its columns, within a factor of 4 of `scale`. The
-    window reaches `width` of that to each side, and in effect holds a `share` of the rows, of which
-    an `excess` is there by the fit's doing. Their mean curvature is `level` times the typical.
-    `balance` is twice the share of the rows on the emptier side of the fit."""
+    """A row's noise is about `spread` times its columns, from 1/4 to 16 times `scale`. The
+    window reaches `width` of that to each side, and in effect holds a `share` of the rows. Their
+    mean curvature is `level` times the typical, and the true one is `correction` times theirs.
+
+    `tail` is the share of the rows on the emptier side of the fit. `freedom` is the density's.
+    """
 
     loss: Loss
     theta: np.ndarray
@@ -40,12 +44,18 @@ class Window:
     width: float = 0.0
     share: float = 1.0
     level: float = 0.0
-    excess: float = 0.0
-    balance: float = 1.0
+    correction: float = 1.0
+    tail: float = 0.5
+    freedom: float = math.inf
+
+    @property
+    def lopsidedness(self) -> float:
+        """How much noisier than normal a sum of squared slopes is: half their kurtosis less one."""
+        return max(1 / (2 * self.tail * (1 - self.tail)) - 2, 1.0)
 
     def located(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The residuals, and the size of each row's noise."""
-        noise = np.clip(block.times(self.spread), self.scale / 4, 4 * self.scale)
+        noise = np.clip(block.times(self.spread), self.scale / 4, 16 * self.scale)
         return block.residual(self.theta), noise
 
     def slope(self, block: Block) -> np.ndarray:
@@ -54,30 +64,37 @@ class Window:
         on_kink = _on_kink(self.loss, block, r, noise)
         return np.where(on_kink, 0.0, self.loss.on(block.y, block.data).value_and_slope(r)[1])
 
+    def typical(self, block: Block) -> np.ndarray:
+        """In proportion to the curvature that each row would have with the usual noise."""
+        return _typical(self.loss, block, np.full(len(block), self.scale))
+
     def curvature(self, block: Block, leverage: np.ndarray) -> np.ndarray:
         """A row of high leverage has few like it in the window, so it leans on the whole table."""
         r, noise = self.located(block)
+        # The fit passes close to such a row, which makes its noise look smaller than it is.
+        noise = np.maximum(noise, self.scale * np.minimum(_LEAST_NOISE * np.sqrt(leverage), 1))
         own = _averaged(self.loss, block, r, self.width * noise)
         pooled = self.level * _typical(self.loss, block, noise)
         trust = 1 / (1 + (_POOLED_ROWS * leverage / self.share) ** 2) if self.level else 1.0
-        return (1 - self.excess) * (pooled + trust * (own - pooled))
+        return self.correction * (pooled + trust * (own - pooled))
 
 
-def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -> Window | None:
-    """None if the loss's own curvature will do. `inverse` is that of the mean of x x'."""
+def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
+    """None if the loss's own curvature will do."""
     if loss.cost.is_parabolic:
         return None
-    window = _with_noise(rows, loss, theta, inverse)
+    rows, n = design.rows, design.effective_n
+    window = _with_noise(rows, loss, theta, design.inverse)
     located = window.located
     look = rows.view(lambda b: b.with_matrix(np.column_stack(located(b)))).sample(_SAMPLE)
     r, noise = look.X.T
-    curve, count = loss.on(look.y, look.data), len(theta)
+    curve, count = loss.on(look.y, look.data), design.rank
     total = look.census()[1]
 
     def averaged(width: float) -> np.ndarray:
         return _averaged(loss, look, r, width * noise)
 
-    usual = 3 * rows.weight ** (-1 / 3)
+    usual = 3 * n ** (-1 / 3)
     if not loss.kinks(look.y, look.data):
         own = _effective_share(look, curve.curvature(r))
         if own > _effective_share(look, averaged(usual)) / 2:
@@ -85,16 +102,16 @@ def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -
     on_kink = _on_kink(loss, look, r, noise)
     tied = look.total(on_kink) / total
     if on_kink.all() or (tied > 0.05 and on_kink.sum() > 10 * count):
-        raise NoDensity(f"{tied:.0%} of the rows lie exactly on the fit")
+        raise _no_density(f"{tied:.0%} of the rows lie exactly on the fit")
 
     slope = curve.value_and_slope(r)[1]
     under, over = (look.total(side & ~on_kink) / total for side in (slope > 0, slope < 0))
     if not (under and over):
-        raise NoDensity("the loss has no slope on one side of the fit")
+        raise _no_density("the loss has no slope on one side of the fit")
 
     # The fit draws one row for each parameter to the kink, and those say nothing of the density.
-    drawn = count / rows.weight
-    wanted = min(_share_to_use(min(under, over), rows.weight) + 2 * drawn, 0.8)
+    drawn = count / n
+    wanted = min(_share_to_use(min(under, over), n) + 2 * drawn, 0.8)
     shares = {}
     for width in usual / 4 * _WIDTHS:
         shares[width] = _effective_share(look, averaged(width) * noise)
@@ -103,15 +120,18 @@ def window_for(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -
     else:  # rows of very unequal cost never share the curvature that evenly
         width = next(w for w, share in shares.items() if share >= max(shares.values()) / 2)
     if not (share := shares[width]):
-        raise NoDensity("no row lies near a bend of the loss")
+        raise _no_density("no row lies near a bend of the loss")
     typical = look.total(_typical(loss, look, noise))
+    tail = min(under, over) + tied / 2
     return replace(
         window,
         width=width,
         share=share,
         level=look.total(averaged(width)) / typical if typical > 0 else 0.0,
-        excess=min(drawn / share, 0.5),
-        balance=2 * min(under, over),
+        correction=(1 - min(drawn / share, 0.5)) * _sharpening(tail, width, drawn),
+        tail=tail,
+        # A density found from m rows is as uncertain as a deviation found from m / 2.
+        freedom=max((share * n - count) / 2, 1.0),
     )
 
 
@@ -160,6 +180,14 @@ def _effective_share(block: Block, curvature: np.ndarray) -> float:
     size = abs(curvature) / abs(curvature).max()
     share = block.total(size) ** 2 / (block.total(size * size) or 1) / block.census()[1]
     return share if math.isfinite(share) else 0.0
+
+
+def _sharpening(q: float, width: float, drawn: float) -> float:
+    """The window and the fit's own error blur the density. Undo that, as for normal noise."""
+    normal = NormalDist()
+    z = normal.inv_cdf(max(q, 0.005))
+    blur = width**2 / 3 + drawn * q * (1 - q) / normal.pdf(z) ** 2
+    return normal.pdf(z) / NormalDist(0, math.sqrt(1 + blur)).pdf(z)
 
 
 def _share_to_use(q: float, n: float) -> float:

@@ -41,17 +41,19 @@ METRICS = {
 }
 
 
-def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float]:
+def measure(
+    rows: Rows, model: Linear, adjusted: bool = True, counts: bool = False
+) -> dict[str, float]:
     """The mean loss, `score`, the share of rows under-predicted, and the usual metrics.
 
-    One that is undefined is NaN, and a weight counts as that many rows. Adjusted R² allows for
-    having been fitted to these rows, so leave it out for any others.
+    One that is undefined is NaN. Adjusted R² allows for having been fitted to these rows, so leave
+    it out for any others. If the weights are `counts`, it takes each as that many rows.
     """
     found = pooled(rows, resolve(model.loss), [(rows, model)])
     if adjusted:
-        left, ratio = rows.weight - parameter_count(rows, model), math.nan
-        if left > 1e-9 and rows.weight > 1 + 1e-9:
-            ratio = (rows.weight - 1) / left
+        n = rows.weight if counts else rows.n
+        left = n - parameter_count(rows, model)
+        ratio = (n - 1) / left if min(left, n - 1) > 1e-9 else math.nan
         found["adjusted_r2"] = 1 - (1 - found["r2"]) * ratio
     return {key: found[key] for key in METRICS if key in found}
 
@@ -99,7 +101,7 @@ def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
         "loss": "the loss has no value for some prediction",
         "score": "the loss is not least at p = y, or the best constant leaves none to remove",
         "r2": "y is constant",
-        "adjusted_r2": "the rows, counted by weight, leave no degrees of freedom",
+        "adjusted_r2": "the rows leave no degrees of freedom",
         "uncentred_r2": "y is all zero",
     }
     for key, source in ("adjusted_r2", "r2"), ("score", "r2"), ("score", "loss"):

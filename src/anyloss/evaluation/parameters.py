@@ -34,7 +34,7 @@ def penalty_of(model: Linear) -> Penalty:
         return model.penalty
     settings = Settings(bounds=model.options.get("bounds"), fit_intercept=has_intercept(model))
     free = np.zeros(int(has_intercept(model)))
-    limits = settings.penalty(len(model.coef))
+    limits = settings.penalty(model.encoding.names)
     return replace(limits, l1=np.append(model.l1, free), l2=np.append(model.l2, free))
 
 

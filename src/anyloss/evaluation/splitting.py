@@ -1,4 +1,4 @@
-"""Rows set aside for testing: at random, or the later ones."""
+"""Rows set aside for testing: at random, by whole groups, or the later ones."""
 
 from dataclasses import dataclass, replace
 
@@ -6,22 +6,31 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.fitting import Settings
-from anyloss.fitting.folds import Fold, folds
+from anyloss.fitting.folds import (
+    Fold,
+    folds,
+    group_stages,
+    groups_of,
+    only,
+    ordered_stages,
+    present,
+    split,
+)
 from anyloss.fitting.settings import is_integer
+from anyloss.keys import ORDER
 from anyloss.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
     """`order` has a number for each row. With it, every test is on rows later than those fitted,
-    and rows that tie stay together."""
+    and rows that tie stay together. Without it, any groups that the rows have stay together."""
 
     order: np.ndarray | None = None
 
     @classmethod
-    def by_column(cls, rows: Rows, name: str) -> "Splitter":
-        """In the order of this column of the rows' data, if they have it."""
-        return cls(rows.vector(lambda block: block.data[name]) if name in rows.columns else None)
+    def of(cls, rows: Rows) -> "Splitter":
+        return cls(rows.vector(lambda block: block.data[ORDER]) if ORDER in rows.columns else None)
 
     def holdout(self, rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
         """The rows to fit on, and about this share of all to test on."""
@@ -29,11 +38,14 @@ class Splitter:
         if not 0 < count < rows.n:
             left = "fit" if count else "test"
             raise InputError(f"A holdout of {share:g} of {rows.n:,} rows leaves none to {left} on.")
-        if self.order is None:
-            chosen = np.zeros(rows.span, bool)
-            chosen[np.random.default_rng(seed).choice(_present(rows), count, replace=False)] = True
+        cut = np.array([rows.n - count])
+        if self.order is not None:
+            chosen = ordered_stages(self.order, rows, cut) > 0
+        elif (groups := groups_of(rows)) is not None:
+            chosen = group_stages(groups, rows, cut, seed) > 0
         else:
-            chosen = _stages(self.order, rows, np.array([rows.n - count])) > 0
+            chosen = np.zeros(rows.span, bool)
+            chosen[np.random.default_rng(seed).choice(present(rows), count, replace=False)] = True
         fold = Fold(chosen.__getitem__)
         return fold.training(rows), fold.testing(rows)
 
@@ -46,7 +58,7 @@ class Splitter:
             raise InputError(
                 f"To test on later rows, cv must be a number of folds from 2 to {rows.n - 1:,}."
             )
-        stages = _stages(self.order, rows, np.arange(1, cv + 1) * rows.n / (cv + 1))
+        stages = ordered_stages(self.order, rows, np.arange(1, cv + 1) * rows.n / (cv + 1))
         return [_later(stages, stage) for stage in range(1, cv + 1)]
 
     def settings(self, rows: Rows, settings: Settings) -> Settings:
@@ -61,40 +73,18 @@ class Splitter:
         if self.order is not None or not settings.searched:
             return self.settings(training, settings)
         if hasattr(cv, "get_n_splits"):
-            numbers = _present(training)
+            numbers, groups = present(training), groups_of(training)
             y = training.vector(lambda block: block.y)[numbers]
-            pairs = cv.split(np.empty((len(y), 0)), y)
+            pairs = split(cv, y, None if groups is None else groups[numbers])
             return replace(settings, cv=[(numbers[train], numbers[test]) for train, test in pairs])
         count = min(cv if is_integer(cv) else Settings.cv, training.n)
+        if (groups := groups_of(training)) is not None:
+            return replace(settings, cv=min(count, len(np.unique(groups[present(training)]))))
         dealt = np.zeros(training.span, np.min_scalar_type(count))
-        shuffled = np.random.default_rng(settings.seed).permutation(_present(training))
+        shuffled = np.random.default_rng(settings.seed).permutation(present(training))
         dealt[shuffled] = np.arange(training.n) % count
-        return replace(settings, cv=[_only(dealt, index) for index in range(count)])
-
-
-def _present(rows: Rows) -> np.ndarray:
-    return np.flatnonzero(rows.vector(lambda block: block.weighted(np.ones(len(block)))))
-
-
-def _stages(order: np.ndarray, rows: Rows, cuts: np.ndarray) -> np.ndarray:
-    """Each row's stage, where a stage ends as near to each count of rows as ties allow."""
-    values, counts = np.unique(order[_present(rows)], return_counts=True)
-    if len(values) <= len(cuts):
-        raise InputError(
-            f"Testing on later rows needs {len(cuts) + 1} different values to order by, and the "
-            f"rows to split have {len(values)}." + " Use fewer folds." * (len(values) > 2)
-        )
-    before = np.cumsum(counts) - counts / 2
-    steps = np.arange(len(cuts))
-    # Every stage keeps at least one value, however many rows tie.
-    firsts = np.maximum.accumulate(np.searchsorted(before, cuts) - steps)
-    firsts = np.clip(firsts, 1, len(values) - len(cuts)) + steps
-    return np.searchsorted(values[firsts], order, "right").astype(np.min_scalar_type(len(cuts)))
-
-
-def _only(stages: np.ndarray, stage: int) -> Fold:
-    return Fold(lambda numbers: stages[numbers] == stage)
+        return replace(settings, cv=[only(dealt, index) for index in range(count)])
 
 
 def _later(stages: np.ndarray, stage: int) -> Fold:
-    return _only(stages, stage)._replace(train=lambda numbers: stages[numbers] < stage)
+    return only(stages, stage)._replace(train=lambda numbers: stages[numbers] < stage)

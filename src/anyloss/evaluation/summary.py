@@ -2,15 +2,16 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.evaluation import inference
+from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.display import Displayed, Part, metric_cells
-from anyloss.evaluation.inference import Errors, PerRow, Withheld
+from anyloss.evaluation.inference import Errors
 from anyloss.evaluation.linking import for_inference
 from anyloss.evaluation.measures import METRICS, measure, why_undefined
 from anyloss.evaluation.parameters import Linear, has_intercept, held, penalty_of, theta_of
@@ -18,21 +19,22 @@ from anyloss.evaluation.reading import reading
 from anyloss.evaluation.recognising import is_minimum, same_targets
 from anyloss.fitting import Fit
 from anyloss.fitting.link import Link
+from anyloss.fitting.settings import intercept_name
 from anyloss.formatting import number
+from anyloss.keys import GROUPS
 from anyloss.losses import Loss, resolve
 from anyloss.rows import Rows
 from anyloss.tables.columns import listed
-
-_FEW = 20  # rows or groups, below which a sandwich estimate is rough
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Displayed):
     """The arrays have the intercept first, if the model has one, and `conf_int` a row for each.
 
-    Where standard errors would not be valid, `stderr`, `p_values` and `conf_int` are None and
-    `withheld` is a sentence that says why. Otherwise `method` says how they were found, and
-    `cautions` what to beware of. `reading` puts the `metrics` into sentences.
+    Where no standard error would be valid, `stderr`, `p_values`, `conf_int` and `covariance` are
+    None, and `withheld` is a sentence that says why. Otherwise `method` says how they were found,
+    and `cautions` what to beware of. A single error that cannot be trusted is NaN, and `untrusted`
+    has the reason under its name. `reading` puts the `metrics` into sentences.
     """
 
     names: np.ndarray
@@ -46,9 +48,11 @@ class Summary(Displayed):
     stderr: np.ndarray | None = None
     p_values: np.ndarray | None = None
     conf_int: np.ndarray | None = None
+    covariance: np.ndarray | None = None
     method: str | None = None
     cautions: Sequence[str] = ()
     withheld: str | None = None
+    untrusted: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -70,7 +74,7 @@ class Summary(Displayed):
         if not (self.stderr is None or self.p_values is None or self.conf_int is None):
             level = f"{100 * (1 - self.alpha):.6g}%"
             columns["Std. error"] = [number(value, 5) for value in self.stderr]
-            columns["p-value"] = ["<1e-16" if p < 1e-16 else number(p, 3) for p in self.p_values]
+            columns["p-value"] = list(map(_p_value, self.p_values))
             for side, ends in zip(("Lower", "Upper"), self.conf_int.T, strict=True):
                 columns[f"{side} {level}"] = list(map(_interval_end, ends, self.stderr))
         return [list(columns), *map(list, zip(*columns.values(), strict=True))]
@@ -90,24 +94,25 @@ def summarize(
     model: Linear,
     *,
     cov: str = "auto",
-    groups: PerRow | None = None,
     alpha: float = 0.05,
     weights_are: str = "relative",
 ) -> Summary:
     """A `Fit` comes with its own rows. A `Model` is checked against them.
 
-    `groups` gives a label for each row of a block.
+    If the rows have groups, the errors are clustered.
     """
     loss, intercept = resolve(model.loss), has_intercept(model)
-    kind = error_kind(loss, cov, groups, alpha)
-    metrics, link = measure(rows, model), Link.of(rows, loss)
+    kind, counts = (
+        error_kind(loss, GROUPS in rows.columns, cov, alpha, weights_are),
+        weights_are == "counts",
+    )
+    metrics, link = measure(rows, model, counts=counts), Link.of(rows, loss)
     if not intercept:
         square = _mean_square_target(rows)
         metrics["uncentred_r2"] = 1 - metrics["mse"] / square if square else math.nan
     own = isinstance(model, Fit) or (same_targets(rows, model) and is_minimum(rows, model))
-    first = "(intercept)" if "intercept" in rows.names else "intercept"
     summary = Summary(
-        np.array([first] * intercept + list(rows.names), object),
+        np.array([intercept_name(rows.names)] * intercept + list(rows.names), object),
         np.roll(theta_of(model), intercept),
         intercept,
         str(loss),
@@ -120,28 +125,28 @@ def summarize(
         if not own:
             raise Withheld("these are not the rows that the model was fitted on")
         with np.errstate(all="ignore"):
-            errors = _errors(rows, model, link, kind, groups)
+            errors = _errors(rows, model, link, kind, counts)
     except Withheld as why:
         return replace(summary, withheld=f"No standard errors: {why}.")
-    return _with_errors(summary, errors, kind, rows)
+    return _with_errors(summary, errors, kind, rows, counts)
 
 
-def error_kind(loss: Loss, cov: str, groups: PerRow | None, alpha: float) -> str:
+def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: str) -> str:
     """Which errors the options ask for: classical, robust or clustered."""
     if not (isinstance(alpha, numbers.Real) and 0 < float(alpha) < 1):
         raise InputError(f"alpha must lie between 0 and 1, as 0.05 does; not {alpha!r}.")
     if not isinstance(cov, str) or cov not in ("auto", "classical", "robust"):
         raise InputError(f'cov must be "auto", "classical" or "robust", not {cov!r}.')
-    if cov == "classical" and groups:
+    if not isinstance(weights_are, str) or weights_are not in ("relative", "counts"):
+        raise InputError(f'weights_are must be "relative" or "counts", not {weights_are!r}.')
+    if cov == "classical" and grouped:
         raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
     if cov == "classical" and not loss.bend:
         raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
-    return "clustered" if groups else "classical" if loss.bend and cov != "robust" else "robust"
+    return "clustered" if grouped else "classical" if loss.bend and cov != "robust" else "robust"
 
 
-def _errors(
-    rows: Rows, model: Linear, link: Link | None, kind: str, groups: PerRow | None
-) -> Errors:
+def _errors(rows: Rows, model: Linear, link: Link | None, kind: str, counts: bool) -> Errors:
     if not penalty_of(model).is_free_of_charge:
         raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
     if len(bounded := np.flatnonzero(held(model))):
@@ -151,55 +156,84 @@ def _errors(
     loss = resolve(model.loss)
     if link:
         rows, loss = for_inference(link, rows), link.loss
-    design = inference.Design.of(rows, has_intercept(model))
+    design = Design.of(rows, has_intercept(model), counts)
     if kind == "classical":
         return inference.classical(design, theta_of(model))
-    return inference.sandwich(design, theta_of(model), loss, groups)
+    return inference.sandwich(design, theta_of(model), loss)
 
 
-def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows) -> Summary:
+def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts: bool) -> Summary:
     from scipy.special import stdtr, stdtrit
 
-    coef, stderr = summary.coef, np.roll(errors.stderr, summary.has_intercept)
-    reach = -stdtrit(errors.freedom, summary.alpha / 2) * stderr
+    order = np.roll(np.arange(len(summary.coef)), summary.has_intercept)
+
+    def ordered(values: np.ndarray | float) -> np.ndarray:
+        return np.broadcast_to(values, len(order))[order]
+
+    untrusted: dict[str, str] = {}
+    trusted = np.ones(len(order), bool)
+    for doubt, marks in errors.doubts.items():
+        untrusted |= dict.fromkeys(summary.names[ordered(marks) & trusted].tolist(), str(doubt))
+        trusted &= ~ordered(marks)
+    coef, stderr = summary.coef, np.where(trusted, ordered(errors.stderr), np.nan)
+    freedom, spread = ordered(errors.freedom), stderr * ordered(errors.stretch)
     with np.errstate(all="ignore"):
-        p_values = 2 * stdtr(errors.freedom, -abs(coef) / stderr)
+        reach = -stdtrit(freedom, summary.alpha / 2) * spread
+        p_values = 2 * stdtr(freedom, -abs(coef) / spread)
+        covariance = errors.correlation[np.ix_(order, order)] * np.outer(stderr, stderr)
     methods = {
         "classical": "Classical standard errors, for independent rows with noise of one size.",
         "robust": "Robust (sandwich) standard errors, for independent rows.",
         "clustered": f"Clustered standard errors, for {errors.groups:,} independent groups.",
     }
-    return replace(
+    method = methods[kind]
+    if abs(rows.weight - rows.n) > 1e-6 * rows.n:
+        method += f" {_of_weights(rows, counts)}"
+    summary = replace(
         summary,
         stderr=stderr,
         p_values=p_values,
         conf_int=np.column_stack([coef - reach, coef + reach]),
-        method=methods[kind],
-        cautions=list(_cautions(summary, errors, rows)),
+        covariance=covariance,
+        method=method,
+        untrusted=untrusted,
     )
+    adjusted = summary.names[ordered(errors.adjusted) & trusted].tolist()
+    return replace(summary, cautions=list(_cautions(summary, adjusted, kind, rows)))
 
 
-def _cautions(summary: Summary, errors: Errors, rows: Rows) -> Iterator[str]:
-    if abs(rows.weight - rows.n) > 1e-6 * rows.n:
-        yield f"A weight counts as that many rows, which makes {number(rows.weight, 6)} in all."
+def _of_weights(rows: Rows, counts: bool) -> str:
+    if counts:
+        return f"A weight counts as that many rows, which makes {number(rows.weight, 6)} in all."
+    return "The weights are taken as relative, and not as counts of rows."
+
+
+def _cautions(summary: Summary, adjusted: list[str], kind: str, rows: Rows) -> Iterator[str]:
+    for reason in dict.fromkeys(summary.untrusted.values()):
+        names = [name for name, its in summary.untrusted.items() if its == reason]
+        yield f"No standard error for {listed(names)}: {reason}."
+    if adjusted:
+        units = "groups" if kind == "clustered" else "rows"
+        yield (
+            f"The intervals and p-values of {listed(adjusted)} allow for the few {units} that "
+            "carry their evidence."
+        )
     r2, mse = summary.metrics["r2"], summary.metrics["mse"]
     if not r2 < 1 and mse <= 1e-28 * _mean_square_target(rows):
         yield "The fit is exact, so the errors and p-values measure only rounding."
-    if 0 < errors.groups < _FEW:
-        yield f"With fewer than {_FEW} groups the errors are rough, and tend to be too small."
-    thin = np.flatnonzero(np.roll(errors.support, summary.has_intercept) < _FEW)
-    if len(thin):
-        yield (
-            f"The errors are rough for {listed(summary.names[thin].tolist())}: fewer than {_FEW} "
-            "rows carry most of the evidence."
-        )
 
 
 def _mean_square_target(rows: Rows) -> float:
     return float(rows.mean(lambda block: (block.total(block.y**2),))[0])
 
 
+def _p_value(value: float) -> str:
+    return "" if math.isnan(value) else "<1e-16" if value < 1e-16 else number(value, 3)
+
+
 def _interval_end(value: float, stderr: float) -> str:
     """With enough digits to tell the two ends of an interval apart."""
+    if math.isnan(value):
+        return ""
     ratio = abs(value) / stderr if stderr else 1.0
     return number(value, min(max(math.ceil(math.log10(ratio or 1)) + 2, 5), 12))

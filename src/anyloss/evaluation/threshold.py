@@ -1,7 +1,7 @@
 """An automatic threshold is an estimate too. Under skewed noise its error moves the intercept.
 
 It is a multiple of m = median(abs(r)), so the fit solves two equations at once:
-sum(slope * x) = 0, and sum(side) = 0, where a row's side is 1/2 within m and -1/2 beyond it.
+mean(slope * x) = 0, and mean(side) = 0, where a row's side is 1/2 within m and -1/2 beyond it.
 """
 
 import math
@@ -9,18 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anyloss.evaluation.design import Design
 from anyloss.fitting.medians import median_residual
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
 from anyloss.losses import NAMED, Loss
-from anyloss.rows import Block, Rows
+from anyloss.rows import Block
 
 _STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """sum(side) moves with the coefficients at the rates `lean`. As m follows to bring it back,
-    sum(slope * x) moves by `pull` for each unit of it."""
+    """mean(side) moves with the coefficients at the rates `lean`. As m follows to bring it back,
+    mean(slope * x) moves by `pull` for each unit of it."""
 
     theta: np.ndarray
     median: float
@@ -32,15 +33,15 @@ class Feedback:
         return np.where(abs(beyond) <= 1e-9 * self.median, 0.0, -np.sign(beyond) / 2)
 
     def influence(self, inverse: np.ndarray) -> np.ndarray:
-        """How the two sums move the coefficients, given the inverse of the Hessian."""
+        """How the two means move the coefficients, given the inverse of the Hessian."""
         moved = inverse @ self.pull
         inverse = inverse - np.outer(moved, self.lean @ inverse) / (1 + self.lean @ moved)
         return np.column_stack([inverse, -inverse @ self.pull])
 
 
-def feedback(rows: Rows, loss: Loss, theta: np.ndarray) -> Feedback:
+def feedback(design: Design, loss: Loss, theta: np.ndarray) -> Feedback:
     """It is nil unless the loss's threshold is the one that these residuals imply."""
-    nil = Feedback(theta, 0.0, np.zeros(len(theta)), np.zeros(len(theta)))
+    rows, nil = design.rows, Feedback(theta, 0.0, np.zeros(len(theta)), np.zeros(len(theta)))
     tuning, setting = loss.name and NAMED[loss.name].tuning, loss.setting
     if not tuning or not setting:
         return nil
@@ -48,7 +49,7 @@ def feedback(rows: Rows, loss: Loss, theta: np.ndarray) -> Feedback:
     if not math.isclose(setting, tuning * median / NORMAL_MEDIAN, rel_tol=1e-4):
         return nil
     lower, higher = (loss.with_setting(setting * (1 + step)) for step in (-_STEP, _STEP))
-    reach = median * min(2 * rows.weight ** (-1 / 3), 0.9)
+    reach = median * min(2 * design.effective_n ** (-1 / 3), 0.9)
 
     def terms(block: Block) -> tuple[np.ndarray, np.ndarray, float]:
         r = block.residual(theta)
@@ -57,5 +58,5 @@ def feedback(rows: Rows, loss: Loss, theta: np.ndarray) -> Feedback:
         pull = block.transposed(block.weighted(rise / (2 * _STEP * median)))
         return pull, block.transposed(density * np.sign(r)), density.sum()
 
-    pull, lean, density = rows.sum(terms)
+    pull, lean, density = rows.mean(terms)
     return Feedback(theta, median, pull / density, lean) if density else nil

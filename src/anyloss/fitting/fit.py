@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from anyloss.descent import Iterate, Outcome, Run, Stop, Watch, descend
 from anyloss.errors import FitError
-from anyloss.fitting import starting
+from anyloss.fitting import separation, starting
 from anyloss.fitting.folds import folds
 from anyloss.fitting.link import linked
 from anyloss.fitting.penalty import Penalty
@@ -22,6 +23,7 @@ from anyloss.losses import Loss, resolve
 from anyloss.penalty_path import Path
 from anyloss.rows import Rows
 from anyloss.rows.threads import single_threaded_blas
+from anyloss.tables import Encoding
 
 MAX_ITER = 1000
 _MAX_POLISHING = 30
@@ -33,6 +35,7 @@ class Fit(Run):
     """`loss` has its threshold filled in, and `penalty` is per column, as it was applied.
 
     `x` is the coefficients and then any intercept, as is each row of `history.coefficients`.
+    `separated` marks those whose best value is infinite, if there are any.
     """
 
     has_intercept: bool
@@ -40,6 +43,15 @@ class Fit(Run):
     penalty: Penalty
     notices: list[str]
     path: Path | None = None
+    separated: np.ndarray | None = None
+
+    def explained(self, encoding: Encoding) -> "Fit":
+        """With a notice that names the coefficients, and the levels, that are `separated`."""
+        if self.separated is None:
+            return self
+        names = list(compress(encoding.names, self.separated))
+        bases = encoding.base_levels(names) if self.has_intercept and self.separated[-1] else []
+        return replace(self, notices=[*self.notices, separation.notice(names, bases)])
 
     @property
     def converged(self) -> bool:
@@ -80,8 +92,8 @@ def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
     loss.require(rows.columns)
     if rows.threads != settings.n_jobs:
         rows = replace(rows, threads=settings.n_jobs)
-    intercept, start = bool(settings.fit_intercept), settings.first_model(rows.p)
-    penalty, path = settings.penalty(rows.p), None
+    intercept, start = bool(settings.fit_intercept), settings.first_model(rows.names)
+    penalty, path = settings.penalty(rows.names), None
     hold = _wants_one_blas_thread(rows, loss, penalty)
     with single_threaded_blas() if hold else nullcontext(), np.errstate(all="ignore"):
         if settings.standardizes and not penalty.is_free_of_charge:
@@ -124,8 +136,14 @@ def solve(
     solver = solver_for(rows, problem.loss, problem.intercept, penalty, problem.start)
     steps = _polished(solver.steps(penalty, tol), tol, problem)
     run = descend(steps, tol=tol, max_iter=max_iter or MAX_ITER, watch=watch)
-    notices = solver.geometry.notices if isinstance(solver, Solver) else []
-    return problem.result(run, solver.loss, notices)
+    if not isinstance(solver, Solver):
+        return problem.result(run, solver.loss, [])
+    result = problem.result(run, solver.loss, solver.geometry.notices)
+    if problem.loss.is_uniform or not result.converged:
+        return result
+    penalised = (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.at_corner(run.x)
+    found = separation.separated(solver.geometry, solver.loss, solver.newton.theta, penalised)
+    return replace(result, separated=found if found.any() else None)
 
 
 def _polished(iterates: Iterator[Iterate], tol: float, problem: Problem) -> Iterator[Iterate]:

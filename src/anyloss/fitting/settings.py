@@ -1,6 +1,7 @@
 """The options of a fit, and their checks."""
 
 import numbers
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.fitting.penalty import Penalty
 from anyloss.jsonable import plain
+from anyloss.tables.columns import Names
 
 if TYPE_CHECKING:
     from anyloss.losses import LossLike
@@ -80,43 +82,46 @@ class Settings:
         options = {"loss": str(self.loss)}
         for name, value in vars(self).items():
             if value is not getattr(Settings, name) and name not in options:
-                value = plain(value)
+                value = plain(_with_names_kept(value))
                 if _is_data(value) and value != getattr(Settings, name):
                     options[name] = value
         return options
 
-    def penalty(self, p: int) -> Penalty:
-        """The penalty as given, on p columns and any intercept. One yet to be chosen is 1."""
+    def penalty(self, names: Sequence[str]) -> Penalty:
+        """The penalty as given, on these columns and any intercept. One yet to be chosen is 1."""
+        p = len(names)
         m = p + bool(self.fit_intercept)
         l1, l2, upper = np.zeros(m), np.zeros(m), np.full(m, np.inf)
         lower = -upper
         for name, amounts in ("l1", l1), ("l2", l2):
             given = getattr(self, name)
             if not (isinstance(given, int | float) and given == 0):
-                amounts[:p] = 1 if _is("cv", given) else _per_column(given, name, p, ', or "cv"')
+                is_cv = _is("cv", given)
+                amounts[:p] = 1 if is_cv else _per_column(given, name, names, 0, ', or "cv"')
                 if not (np.isfinite(amounts).all() and (amounts >= 0).all()):
                     raise InputError(f"{name} must be finite, and zero or more.")
         if self.bounds is not None:
-            try:
-                low, high = self.bounds
-            except (TypeError, ValueError):
-                raise InputError("bounds must be a pair: (lower, upper).") from None
-            lower[:p] = _per_column(_or(low, -np.inf), "The lower bound", p)
-            upper[:p] = _per_column(_or(high, np.inf), "The upper bound", p)
+            low, high = _sides(_with_names_kept(self.bounds))
+            lower[:p] = _per_column(low, "The lower bound", names, -np.inf)
+            upper[:p] = _per_column(high, "The upper bound", names, np.inf)
             if not (fine := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
                 j = int(fine.argmin())
                 raise InputError(
-                    f"The bounds of coefficient {j} leave no room: {lower[j]:g} to {upper[j]:g}."
+                    f'The bounds of "{names[j]}" leave no room: {lower[j]:g} to {upper[j]:g}.'
                 )
         return Penalty(l1, l2, lower, upper)
 
-    def first_model(self, p: int) -> np.ndarray | None:
-        if self.start is None:
+    def first_model(self, names: Sequence[str]) -> np.ndarray | None:
+        """A start by name is zero for whatever it leaves out."""
+        if (given := _with_names_kept(self.start)) is None:
             return None
-        m = p + bool(self.fit_intercept)
+        m = len(names) + bool(self.fit_intercept)
+        if isinstance(given, Mapping):
+            intercept = [intercept_name(names)] if self.fit_intercept else []
+            given = _in_order(given, "start", [*names, *intercept], 0)
         what = "the coefficients, then the intercept" if self.fit_intercept else "the coefficients"
         try:
-            start = np.array(self.start, float).ravel()
+            start = np.array(given, float).ravel()
         except (TypeError, ValueError):
             start = np.zeros(0)
         if len(start) != m or not np.isfinite(start).all():
@@ -124,13 +129,18 @@ class Settings:
         return start
 
 
+def intercept_name(columns: Sequence[str]) -> str:
+    return "(intercept)" if "intercept" in columns else "intercept"
+
+
 def is_integer(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
 def _is_data(value: Any, depth: int = 2) -> bool:
-    if isinstance(value, list):
-        return depth > 0 and all(_is_data(item, depth - 1) for item in value)
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return depth > 0 and all(_is_data(item, depth - 1) for item in items)
     return value is None or isinstance(value, str | int | float)
 
 
@@ -138,20 +148,57 @@ def _is(word: str, value: object) -> bool:
     return isinstance(value, str) and value.strip().lower() == word
 
 
-def _or(limit: Any, default: float) -> Any:
-    if isinstance(limit, list | tuple):
-        return [default if entry is None else entry for entry in limit]
-    return default if limit is None else limit
+def _with_names_kept(given: Any) -> Any:
+    """A pandas series that is labelled by name as a dict, also where it is one side of a pair."""
+    if isinstance(given, tuple | list) and len(given) == 2:
+        return [_with_names_kept(side) for side in given]
+    is_named = hasattr(given, "keys") and all(isinstance(key, str) for key in given.keys())  # noqa: SIM118
+    return dict(given) if is_named else given
 
 
-def _per_column(given: Any, name: str, p: int, otherwise: str = "") -> np.ndarray:
+def _sides(bounds: Any) -> tuple[Any, Any]:
+    """The lower and the upper bounds, from a pair or from a dict of pairs."""
     try:
-        values = np.asarray(given, float)
+        if not isinstance(bounds, Mapping):
+            low, high = bounds
+            return low, high
+        pairs = bounds.items()
+        return {name: low for name, (low, _) in pairs}, {name: high for name, (_, high) in pairs}
+    except (TypeError, ValueError):
+        raise InputError(
+            'bounds must be a pair (lower, upper), or pairs by name, as in {"age": (None, 0)}.'
+        ) from None
+
+
+def _in_order(given: Mapping[Any, Any], what: str, names: Sequence[str], default: Any) -> list[Any]:
+    known, values = Names(names), dict.fromkeys(names, default)
+    for name, value in given.items():
+        if known.get(str(name)) is None and str(name).lower() == "intercept":
+            why = "the model has none" if what == "start" else "it is never penalised or bounded"
+            raise InputError(f"{what} names the intercept, but {why}.")
+        try:
+            values[known.find(str(name))] = value
+        except InputError as error:
+            raise InputError(f"{what} goes by the coefficients' names. {error}") from None
+    return list(values.values())
+
+
+def _per_column(
+    given: Any, what: str, names: Sequence[str], default: float, otherwise: str = ""
+) -> np.ndarray:
+    """`default` stands for None, and for a name that is left out."""
+    if isinstance(given := _with_names_kept(given), Mapping):
+        given = _in_order(given, what, names, None)
+    if isinstance(given, list | tuple):
+        given = [default if entry is None else entry for entry in given]
+    try:
+        values = np.asarray(default if given is None else given, float)
     except (TypeError, ValueError):
         values = None
-    if values is None or values.shape not in ((), (p,)):
+    if values is None or values.shape not in ((), (len(names),)):
         found = repr(given) if values is None else f"{values.size} numbers"
         raise InputError(
-            f"{name} must be a number, or one for each of the {p} columns{otherwise}; not {found}."
+            f"{what} must be a number, or one for each of the {len(names)} columns{otherwise}; "
+            f"not {found}."
         )
     return values

@@ -11,10 +11,10 @@ from anyloss.errors import InputError
 from anyloss.inputs.containers import as_table, is_numeric, labels_of
 from anyloss.inputs.matching import has_names, matrix_for, table_for
 from anyloss.inputs.roles import Beside, reserved, target_name
+from anyloss.keys import KEYS, ranked
 from anyloss.model import Model
 from anyloss.rows import Rows, from_arrays
 from anyloss.rows.arrays import is_sparse, vector
-from anyloss.rows.keys import KEYS, ranked
 from anyloss.rows.lazy import by_part, is_lazy, paired, parts_of
 from anyloss.rows.vectors import WEIGHTS, Named, Vectors, Y
 from anyloss.tables import Encoding, apply_encoding, encode_frame, encoding_of_parts

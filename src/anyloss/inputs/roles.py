@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anyloss.errors import InputError
 from anyloss.inputs.containers import labels_of
-from anyloss.rows.keys import GROUPS, KEYS, ORDER
+from anyloss.keys import GROUPS, KEYS, ORDER
 from anyloss.rows.lazy import is_dask, is_query
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
 from anyloss.tables.columns import Names

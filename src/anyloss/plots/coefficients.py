@@ -71,6 +71,8 @@ def _intervals(case: Case, summary: Summary | None) -> tuple[np.ndarray | None, 
     if summary.conf_int is None:
         return None, summary.withheld or ""
     note = f"Bars are {100 * (1 - summary.alpha):.6g}% confidence intervals."
+    if summary.untrusted:
+        note += " One with no bar has no standard error."
     return summary.conf_int[int(summary.has_intercept) :], note
 
 

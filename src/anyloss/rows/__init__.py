@@ -2,7 +2,6 @@
 
 from anyloss.rows.arrays import from_arrays
 from anyloss.rows.block import Block
-from anyloss.rows.keys import GROUPS, ORDER
 from anyloss.rows.table import Rows, Storage
 
-__all__ = ["GROUPS", "ORDER", "Block", "Rows", "Storage", "from_arrays"]
+__all__ = ["Block", "Rows", "Storage", "from_arrays"]

@@ -11,9 +11,9 @@ import dask
 import numpy as np
 
 from anyloss.errors import InputError
+from anyloss.keys import KEYS, joint_codes
 from anyloss.rows.arrays import unmasked
 from anyloss.rows.files import from_pieces
-from anyloss.rows.keys import KEYS, joint_codes
 from anyloss.rows.lazy import (
     OfPart,
     by_label,

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from anyloss.errors import InputError
+from anyloss.keys import KEYS, Ranked, ranked
 from anyloss.rows.arrays import check_signs, compressed, numeric, vector
 from anyloss.rows.files import Piece
-from anyloss.rows.keys import KEYS, Ranked, ranked
 from anyloss.rows.pairing import check_indexes
 from anyloss.rows.table import Rows
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError, Notice
+from anyloss.keys import KEYS, joint_codes
 from anyloss.rows.files import Piece, from_pieces
-from anyloss.rows.keys import KEYS, joint_codes
 from anyloss.rows.lazy import (
     OfPart,
     counted_from,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from anyloss.errors import InputError
+from anyloss.keys import GROUPS, ORDER
 from anyloss.tables.bookkeeping import counts_rows
 from anyloss.tables.columns import Kind, Meaning, Names, listed, quoted
 from anyloss.tables.encoding import Encoding
@@ -13,9 +14,6 @@ from anyloss.tables.features import Feature
 from anyloss.tables.gaps import suggestion
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
-
-# Among a piece's data, under names that no loss can spell.
-ORDER, GROUPS = "`order`", "`groups`"
 
 _NESTED = "lists or other values that a model cannot use"
 

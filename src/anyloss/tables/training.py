@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyloss.errors import InputError
+from anyloss.keys import GROUPS
 from anyloss.spill import Spill
 from anyloss.tables.batches import Batch, Origin
 from anyloss.tables.bookkeeping import drop_totals
-from anyloss.tables.choosing import GROUPS, Choice, Roles
+from anyloss.tables.choosing import Choice, Roles
 from anyloss.tables.columns import Column, Labels, Meaning, missing, unshielded
 from anyloss.tables.conversion import read_columns
 from anyloss.tables.encoding import Encoding

@@ -37,6 +37,10 @@ class Basis:
             model[-1] -= self.shift.dot(model[:-1])
         return model
 
+    def transform(self, count: int) -> np.ndarray:
+        """The matrix of `to_user`, from this many working coordinates."""
+        return np.column_stack([self.to_user(axis) for axis in np.eye(count)])
+
     def from_user(self, model: np.ndarray) -> np.ndarray:
         coef, rest = self._split(model)
         rest = rest if self.shift is None else rest + np.dot(self.shift, coef)

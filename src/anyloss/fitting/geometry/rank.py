@@ -1,6 +1,7 @@
 """Columns that repeat others, or nearly do, from the singular values of the scaled table."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from anyloss.fitting.penalty import Penalty
 from anyloss.rows import Block, Rows
 
 _MAX_NAMED = 8
+_IDLE, _DETERMINED = 1e-12, 1 - 1e-10  # shares that are 0 and 1 but for rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +41,31 @@ class Spectrum:
         null = np.eye(len(self.scale)) - self.vectors @ self.vectors.T
         return np.pad(null * self.scale * self.scale[:, None], (0, int(intercept)))
 
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """How much of each column's coefficient the table determines: none, if it is constant."""
+        return np.einsum("jk,jk->j", self.vectors, self.vectors)
+
+    def aliased(self, basis: Basis) -> np.ndarray:
+        """Which coefficients, and then any intercept, other values would fit as well as."""
+        columns, offset = self.shares < _DETERMINED, self.basis(basis).shift
+        if offset is None:
+            return columns
+        # The intercept moves with the aliased columns, unless their means cancel as they do.
+        means = offset / self.scale * (columns & (self.shares >= _IDLE))
+        left = means - self.vectors @ (means @ self.vectors)
+        return np.append(columns, np.linalg.norm(left) > 1e-7 * (1 + np.linalg.norm(means)))
+
     def notices(self, rows: Rows, intercept: bool, bounded: bool = False) -> list[str]:
-        shares = np.einsum("jk,jk->j", self.vectors, self.vectors)
+        shares = self.shares
         if self.ridge or len(self.values) == len(shares):
             return []
         notices = []
-        if len(idle := np.flatnonzero(shares < 1e-12)):
+        if len(idle := np.flatnonzero(shares < _IDLE)):
             what = "constant" if intercept else "all zero"
             given = "of no use" if bounded else "given a coefficient of 0"
             notices.append(f"{_subject(rows, idle)} {what}, and so {given}.")
-        if len(aliased := np.flatnonzero((shares >= 1e-12) & (shares < 1 - 1e-10))):
+        if len(aliased := np.flatnonzero((shares >= _IDLE) & (shares < _DETERMINED))):
             cause = (
                 "there are more columns than rows"
                 if rows.p >= rows.n

@@ -25,7 +25,7 @@ def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored:
     """`whole` asks for the moments of every row, and `factored` for a matrix wherever possible."""
     if _is_wide(rows, penalty):
         look = rows.sample(rows.n)
-        basis = Basis(intercept, _centre(look) if intercept else None)
+        basis = Basis(intercept, centre_of(look) if intercept else None)
         return _rotated(rows, basis, of_wide(rows, basis.applied_to(look), penalty), look)
     small, fits = is_small(rows), rows.p <= _most_factored(rows, penalty, factored)
     count = sampling.sample_size(rows) if fits and not small else None
@@ -33,7 +33,7 @@ def survey(rows: Rows, intercept: bool, penalty: Penalty, whole: bool, factored:
     if count is None or whole:
         look = rows.sample(rows.n if small else GLANCE)
         # A long table pays for a shift in every pass, so it is shifted only where it must be.
-        basis = Basis(intercept, (_centre if small else offset_of)(look) if intercept else None)
+        basis = Basis(intercept, (centre_of if small else offset_of)(look) if intercept else None)
         working, seen = _in_basis(rows, basis, look)
         if not fits:
             return Geometry(working, working, basis, seen)
@@ -57,7 +57,7 @@ def _most_factored(rows: Rows, penalty: Penalty, factored: bool) -> int:
     return 0 if sweeps else MAX_FACTORED_SPARSE
 
 
-def _centre(look: Block) -> np.ndarray | None:
+def centre_of(look: Block) -> np.ndarray | None:
     if look.is_sparse:
         return offset_of(look)
     mean = np.ones(len(look)) @ look.X / len(look)

@@ -43,8 +43,8 @@ def partial_fit(
     loss.require(rows.columns)
     rows = replace(rows, threads=settings.n_jobs)
     rows.check_finite()
-    start = fitted[0] if fitted else settings.first_model(rows.p)
-    problem = Problem(rows, loss, bool(settings.fit_intercept), settings.penalty(rows.p), start)
+    start = fitted[0] if fitted else settings.first_model(rows.names)
+    problem = Problem(rows, loss, bool(settings.fit_intercept), settings.penalty(rows.names), start)
     setup = {
         "loss": str(loss),
         "fit_intercept": problem.intercept,

@@ -121,7 +121,8 @@ class Descent:
             at_zero = self.objective.at(0 * z).value if z.any() else first.objective
             level, rate = float(np.fmax(first.objective, at_zero)), self.schedule.constant
             run = diagnose(run, guard.recent, self.rule, rate, self._basin(run), level + abs(level))
-        return self.problem.result(run, self.loss, self._notices(run))
+        result = self.problem.result(run, self.loss, self._notices(run))
+        return replace(result, separated=self.found.separated if self.found else None)
 
     @property
     def _max_iter(self) -> int:

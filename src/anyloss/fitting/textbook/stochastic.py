@@ -126,7 +126,7 @@ class Epochs:
         as_it_lies = not block.is_sparse and X.dtype == float and X.flags.c_contiguous
         if not as_it_lies or block.shift is not None or loss.columns:
             block, order = block.take(order), np.arange(len(order))
-            X = block.X.toarray() if block.is_sparse else np.ascontiguousarray(block.X)
+            X = block.X.toarray(order="C") if block.is_sparse else np.ascontiguousarray(block.X)
         weights = np.broadcast_to(1.0, len(block)) if block.weights is None else block.weights
         values = np.broadcast_to(loss.setting or 0.0, (len(block), 1))
         if loss.columns:
