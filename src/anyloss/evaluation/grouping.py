@@ -1,7 +1,7 @@
 """Sums over groups of rows, wherever in the table a group's rows lie."""
 
 from collections.abc import Callable
-from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,28 +16,36 @@ PerRow = Callable[[Block], np.ndarray]
 # Matrices side by side, dense or sparse, each after a factor for each of its rows.
 Columns = list[tuple[np.ndarray, Any]]
 
+_WAITING = 4  # parts are merged once they are this many times as long as the first
 
+
+@dataclass(frozen=True)
 class _Sums:
-    """Sums by label, in `parts`. A label that recurs is merged once enough have come,
-    so that memory follows the number of groups and time the number of rows."""
+    """Each part has distinct labels, and a row of sums for each. Merging them now and then keeps
+    the memory in proportion to the groups, and the time to the rows."""
 
-    def __init__(self, labels: np.ndarray, columns: Columns) -> None:
+    parts: list[tuple[np.ndarray, np.ndarray]]
+
+    @classmethod
+    def of(cls, labels: np.ndarray, columns: Columns) -> "_Sums":
         from scipy.sparse import csc_array
 
         names, codes = np.unique(labels, return_inverse=True)
         places, shape = np.arange(len(codes) + 1), (len(names), len(codes))
         sums = [csc_array((factor, codes, places), shape) @ matrix for factor, matrix in columns]
-        self.parts = [(names, np.hstack([s.toarray() if is_sparse(s) else s for s in sums]))]
+        return cls([(names, np.hstack([s.toarray() if is_sparse(s) else s for s in sums]))])
 
     def __add__(self, other: "_Sums") -> "_Sums":
-        both = copy(self)
-        both.parts = self.parts + other.parts
-        waiting = sum(len(labels) for labels, _ in both.parts[1:])
-        return both.merged() if waiting >= len(both.parts[0][0]) else both
+        both = _Sums(self.parts + other.parts)
+        first, *later = (len(labels) for labels, _ in both.parts)
+        return _Sums([both.merged()]) if sum(later) > _WAITING * first else both
 
-    def merged(self) -> "_Sums":
-        labels, sums = map(np.concatenate, zip(*self.parts, strict=True))
-        return _Sums(labels, [(np.ones(len(labels)), sums)])
+    def merged(self) -> tuple[np.ndarray, np.ndarray]:
+        names = np.unique(np.concatenate([labels for labels, _ in self.parts]))
+        total = np.zeros((len(names), self.parts[0][1].shape[1]))
+        for labels, sums in self.parts:
+            total[names.searchsorted(labels)] += sums
+        return names, total
 
 
 def times_x(factor: np.ndarray, block: Block) -> Columns:
@@ -52,7 +60,7 @@ def group_sums(rows: Rows, columns: Callable[[Block], Columns]) -> np.ndarray:
     def terms(block: Block) -> tuple[_Sums]:
         block = block.where(np.ones(len(block), bool))
         weighted = [(block.weighted(factor) / total, each) for factor, each in columns(block)]
-        return (_Sums(block.data[GROUPS], weighted),)
+        return (_Sums.of(block.data[GROUPS], weighted),)
 
     (sums,) = rows.sum(lambda block: add(map(terms, short(block, width))))
-    return sums.merged().parts[0][1]
+    return sums.merged()[1]
