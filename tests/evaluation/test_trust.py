@@ -142,3 +142,4 @@ def test_a_picture_leaves_out_the_bar_that_it_cannot_draw():
     ax = plots.coefficients(Regressor("huber").fit(wide, Y), wide, Y, style.offscreen())
     assert sum(len(bar) == 2 for bar in ax.collections[0].get_segments()) == 2
     assert np.isfinite(ax.get_xlim()).all()
+    assert [len(line.get_xdata()) for line in ax.lines if line.get_mfc() == "white"] == [1]

@@ -41,10 +41,13 @@ def coefficients(
     for index, case in enumerate(cases.values()):
         places = np.arange(len(order)) + 0.7 * ((index + 0.5) / len(cases) - 0.5)
         colour = style.series(index)["color"]
-        handles += ax.plot(effects[index, order], places, "osD^v"[index % 5], color=colour, ms=6)
+        marker, shown = "osD^v"[index % 5], effects[index, order]
+        handles += ax.plot(shown, places, marker, color=colour, ms=6)
         bounds, note = _intervals(case, summary if len(cases) == 1 else None)
         if bounds is not None:
             ax.hlines(places, *(bounds[order].T * unit[order]), color=colour, lw=2)
+            if (lost := np.isnan(bounds[order, 0])).any():
+                ax.plot(shown[lost], places[lost], marker, color=colour, ms=6, mfc="white")
         elif note and len(cases) > 1 and not case.failed:
             note = "A fit with no standard errors has no bars."  # its reason is not the others'
         notes.append(note)
@@ -72,7 +75,7 @@ def _intervals(case: Case, summary: Summary | None) -> tuple[np.ndarray | None, 
         return None, summary.withheld or ""
     note = f"Bars are {100 * (1 - summary.alpha):.6g}% confidence intervals."
     if summary.untrusted:
-        note += " One with no bar has no standard error."
+        note += " A hollow dot has no standard error."
     return summary.conf_int[int(summary.has_intercept) :], note
 
 
