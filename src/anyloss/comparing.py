@@ -11,6 +11,7 @@ from anyloss.errors import InputError, Notice, did_you_mean
 from anyloss.evaluation import Comparison
 from anyloss.evaluation.contest import Contest
 from anyloss.fitting import Settings
+from anyloss.fitting.settings import with_names_kept
 from anyloss.losses import Loss, LossLike
 
 
@@ -68,5 +69,7 @@ def compare(
 def _alternatives(value: Any) -> list[Any] | None:
     if value is None:
         return None
+    if isinstance(named := with_names_kept(value), dict):
+        return [named]
     several = isinstance(value, list | tuple) or (hasattr(value, "ndim") and value.ndim)
     return list(value) if several else [value]

@@ -228,7 +228,8 @@ def _formula_of(function: Callable[..., Any]) -> str:
     try:
         return as_text(trace(function, *map(symbol, roles(names))))
     except Untraceable as error:
-        raise InputError(f"The loss function cannot be turned into a formula: {error}.") from error
+        why = str(error).rstrip(".")
+        raise InputError(f"The loss function cannot be turned into a formula: {why}.") from error
 
 
 def _expression(formula: str) -> Any:

@@ -113,6 +113,14 @@ def test_intervals_on_thin_evidence_hold_or_are_withheld(name, loss):
         assert len(given) > 0.4 * np.size(p_values)
 
 
+def test_rare_levels_allow_for_a_lopsided_smooth_loss():
+    rng = np.random.default_rng(0)
+    tables = (rare_levels(rng, [8, 12, 20]) for _ in range(300))
+    p_values = np.array([summarize(t, fit(t, Settings("expectile(0.9)"))).p_values for t in tables])
+    given = p_values[:, 1:][np.isfinite(p_values[:, 1:])]
+    assert 0.92 <= np.mean(given > 0.05) <= 0.98
+
+
 @pytest.mark.parametrize("loss", ["squared", "huber"])
 def test_large_weights_find_no_effect_in_noise(loss):
     rng, found = np.random.default_rng(0), 0

@@ -63,6 +63,9 @@ def test_a_comparison_tests_on_new_groups(cv):
 def test_too_few_groups_are_refused():
     with pytest.raises(InputError, match="takes 5 of them, and the rows to split have 3"):
         Regressor(l2="cv").fit(X, Y, groups=SUBJECT % 3)
+    for cv in 2, GroupKFold(2):
+        with pytest.raises(InputError, match="within a fold"):
+            compare(X, Y, l2=[0, "cv"], cv=cv, groups=SUBJECT % 2)
 
 
 def test_the_command_line_keeps_groups_whole(tmp_path):

@@ -137,6 +137,54 @@ def test_a_finite_coefficient_gets_no_such_notice():
     assert lost(summary(X, steep, LOGISTIC)) == []
 
 
+@pytest.mark.parametrize("outcome", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "-y*log(1/(1 + exp(-p))) - (1 - y)*log(1 - 1/(1 + exp(-p)))"},
+        {"loss": "-y*log(sigmoid(p)) - (1 - y)*log(1 - sigmoid(p))"},
+        {"loss": "y*exp(-p) + (1 - y)*exp(p)"},
+        {"loss": LOGISTIC, "tol": 1e-4},
+    ],
+)
+def test_separation_is_found_however_the_loss_is_written(options, outcome):
+    flag = np.arange(300) < 30
+    y = np.where(flag, outcome, Y[:300] > 1)
+    with pytest.warns(Notice, match='no finite coefficient for "x0"'):
+        model = Regressor(**options).fit(flag[:, None], y)
+    assert lost(model.summary(flag[:, None], y)) == ["x0"]
+
+
+def test_sure_rows_that_pull_opposite_ways_leave_a_finite_coefficient():
+    x = np.r_[[2.0] * 5, [-2.0] * 5, X[10:, 0]]
+    y, empty = 8 * x + np.random.default_rng(0).logistic(size=600) > 0, np.arange(600) >= 590
+    columns = np.column_stack([x, np.arange(600) < 10, empty])
+    with pytest.warns(Notice, match='no finite coefficient for "x2"\\.'):
+        Regressor(LOGISTIC).fit(columns, y & ~empty)
+
+
+def test_a_rare_level_that_is_also_far_out_has_no_error_at_an_upper_quantile():
+    flag = np.arange(600) < 5
+    columns = np.column_stack([flag, X[:, 0] + 6 * flag])
+    assert "x0" in lost(summary(columns, X[:, 1], "quantile(0.9)"))
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+@pytest.mark.parametrize("weight", [100, 1e4])
+def test_one_heavy_row_finds_no_effect_in_noise(weight, loss):
+    rng, weights, found = np.random.default_rng(0), np.r_[weight, np.ones(599)], 0
+    for _ in range(100):
+        columns, y = rng.normal(size=(600, 2)), rng.normal(size=600)
+        result = Regressor(loss).fit(columns, y, weights).summary(columns, y, weights, cov="robust")
+        found += 0 if result.withheld else np.sum(result.p_values[1:] < 0.05)
+    assert found <= 16
+
+
+def test_the_size_of_a_wild_value_does_not_change_the_errors_at_a_kink():
+    mild, wild = (summary(X, np.r_[value, Y[1:]], "absolute") for value in (1e3, 1e15))
+    assert_allclose(wild.stderr, mild.stderr, rtol=1e-6)
+
+
 def test_a_picture_leaves_out_the_bar_that_it_cannot_draw():
     wide = np.column_stack([X, np.arange(600) < 1])
     ax = plots.coefficients(Regressor("huber").fit(wide, Y), wide, Y, style.offscreen())

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from anyloss import InputError, Regressor, load
+from anyloss import InputError, Regressor, compare, load
+from cli.running import fitted
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"area": RNG.normal(size=90), "age": RNG.normal(size=90), "g": list("abc") * 30})
@@ -26,6 +27,17 @@ def test_options_by_name_are_those_by_position(named, listed, tmp_path):
     opened = load(tmp_path / "model.json")
     assert opened.summary(X, Y).withheld == known.summary(X, Y).withheld
     assert_allclose(opened.fit(X, Y).coef_, known.coef_)
+
+
+def test_a_labelled_series_is_one_penalty_in_a_comparison():
+    (only,) = compare(X, Y, "squared", l1=pd.Series({"age": 9.0, "area": 0.0})).contenders
+    assert_allclose(only.coef, Regressor(l1={"age": 9}).fit(X, Y).coef_)
+
+
+def test_the_command_line_takes_names(tmp_path):
+    X.assign(y=Y).to_csv(path := tmp_path / "table.csv", index=False)
+    found = fitted(path, "--target", "y", "--l1", "age=9", "--start", "g=c=1,intercept=2")
+    assert_allclose(list(found["coef"].values()), Regressor(l1={"age": 9}).fit(X, Y).coef_)
 
 
 @pytest.mark.parametrize("kind", [dict, pd.Series])

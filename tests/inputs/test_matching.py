@@ -123,3 +123,10 @@ def test_arrays_load_no_library_of_data_frames():
         "assert not {'pandas', 'polars', 'dask'} & (set(sys.modules) - before)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_named_rows_go_by_name():
+    frame = pd.DataFrame({"a": [1.0, 2, 4], "b": [3.0, 1, 2]})
+    model, swapped = Regressor().fit(frame, [1, 2, 5]), frame[["b", "a"]]
+    for rows in list(swapped.itertuples()), [row for _, row in swapped.iterrows()]:
+        assert model.predict(rows) == pytest.approx([1, 2, 5])

@@ -93,6 +93,8 @@ UNORDERED = {
     "join": lambda q: q.join(pl.from_pandas(LOOKUP).lazy(), on="k"),
     "left join": lambda q: q.join(pl.from_pandas(LOOKUP).lazy(), on="k", how="left"),
     "random": lambda q: q.sort(pl.int_range(pl.len()).shuffle()),
+    "shuffled columns": lambda q: q.with_columns(pl.all().shuffle(seed=1)),
+    "unique values": lambda q: q.select(pl.struct(pl.all()).unique().alias("s")).unnest("s"),
 }
 unordered = pytest.mark.parametrize("step", UNORDERED.values(), ids=list(UNORDERED))
 
@@ -125,6 +127,7 @@ def test_rows_from_elsewhere_are_refused_beside_a_query_in_no_fixed_order(step):
     plain = scans()[0]
     for arguments in [
         (step(plain), TABLE["y"].to_numpy()),
+        (step(plain).sort(pl.col("k") % 2), TABLE["y"].to_numpy()),
         (step(plain), "y", TABLE["w"]),
         (step(plain), plain.select("y")),
         (plain, step(plain).select("y")),
@@ -138,10 +141,9 @@ def test_rows_from_elsewhere_are_refused_beside_a_query_in_no_fixed_order(step):
 def test_a_query_whose_order_is_fixed_goes_by_position():
     for scan in scans():
         kept = scan.unique("k", maintain_order=True).group_by("k", maintain_order=True).mean()
-        for query in kept, scan.group_by("k").mean().sort("k"):
-            y = query.collect()["y"].to_numpy()
-            assert_paired(query, y, 2.0)
-            assert MODEL.predict(query) == pytest.approx(y)
+        y = kept.collect()["y"].to_numpy()
+        assert_paired(kept, y, 2.0)
+        assert MODEL.predict(kept) == pytest.approx(y)
         assert_paired(kept.drop("y"), kept.select("y"))
 
 

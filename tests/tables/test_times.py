@@ -12,6 +12,7 @@ from cli.running import refusal, run
 
 FEATURES = ["when", "hour(when)", "weekday(when)"]
 INSTANTS = pd.date_range("2024-03-01", periods=24 * 21, freq="h", tz="UTC")  # clocks change
+INDIA = dt.timezone(dt.timedelta(minutes=330))
 
 
 def table(zone):
@@ -31,13 +32,14 @@ KINDS = {
     "arrow-backed": lambda frame: pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": pl.from_pandas,
     "arrow": pa.table,
+    "dict": lambda frame: {"when": list(frame["when"])},
     "text": lambda frame: frame.astype(str),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "zone", ["Asia/Tokyo", "America/New_York", "UTC", dt.timezone(dt.timedelta(minutes=330))]
+    "zone", ["Asia/Tokyo", "America/New_York", "UTC", "dateutil/Europe/Oslo", INDIA]
 )
 def test_the_same_instants_get_the_same_predictions(zone, kind, tmp_path):
     X, y = table(zone)
@@ -49,8 +51,11 @@ def test_the_same_instants_get_the_same_predictions(zone, kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "text"])
-def test_hours_are_those_of_the_fitted_clock(kind):
-    X, y = table("Asia/Tokyo")
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", INDIA])
+def test_hours_are_those_of_the_fitted_clock(kind, zone):
+    if (kind, zone) == ("polars", INDIA):
+        pytest.skip("Polars has no such zone")
+    X, y = table(zone)
     model = Regressor(features=FEATURES).fit(KINDS[kind](X), y)
     assert_allclose(model.predict(table("UTC")[0]), y, atol=1e-7)
 
@@ -76,8 +81,10 @@ def test_times_with_a_zone_are_refused_by_a_model_of_times_with_none(tmp_path):
     X, y = table("UTC")
     model = Regressor(features=FEATURES).fit(X["when"].dt.tz_localize(None), y)
     assert_allclose(model.predict(X), y, atol=1e-7)
-    with pytest.raises(InputError, match="have a time zone"):
-        model.predict(table("Asia/Tokyo")[0])
+    assert_allclose(model.predict(X.astype(str)), y, atol=1e-7)
+    for kind in KINDS.values():
+        with pytest.raises(InputError, match="have a time zone"):
+            model.predict(kind(table("Asia/Tokyo")[0]))
     model.save(tmp_path / "model.json")
     table("Asia/Tokyo")[0].to_csv(tmp_path / "new.csv", index=False)
     assert "time zone" in refusal(run("predict", tmp_path / "model.json", tmp_path / "new.csv"))
@@ -103,6 +110,12 @@ SPANS = [dt.timedelta(hours=int(hours)) for hours in HOURS]
 )
 def test_durations_are_days(X):
     assert Regressor().fit(X, HOURS).coef_ == pytest.approx([24])
+
+
+def test_a_model_that_knows_durations_as_levels_still_finds_them():
+    """As one of format 1 does, if they came as objects."""
+    model = Regressor().fit(pd.DataFrame({"t": list(map(str, SPANS))}), HOURS)
+    assert_allclose(model.predict(pd.DataFrame({"t": pd.Series(SPANS, dtype=object)})), HOURS)
 
 
 def test_a_time_of_day_is_the_share_of_a_day():

@@ -12,7 +12,7 @@ from anyloss.cli.options import (
     Tolerance,
     Trace,
     option,
-    starting_point,
+    values_of,
 )
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import MinimizePictures
@@ -47,7 +47,7 @@ def minimize(
     from anyloss import minimizing
     from anyloss.descent import Outcome
 
-    first = starting_point(start)
+    first = values_of(start, "--start")
     pictures.check()
     check_outputs(pictures.outputs)
     pictures.check_unknowns(len(first))

@@ -113,7 +113,7 @@ class ClusterOptions:
         return partial(sent_to, connected(self.scheduler))
 
 
-_PENALTY = "a number, one for each column with commas between, or cv to choose it."
+_PENALTY = "a number, one for each column with commas between, NAME=X pairs, or cv to choose it."
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class EstimatorOptions:
             fit_intercept=not self.no_intercept,
             optimizer=self.optimizer,
             learning_rate=rate,
-            start=None if self.start is None else starting_point(self.start),
+            start=None if self.start is None else values_of(self.start, "--start"),
             batch_size=self.batch_size,
             max_iter=self.max_iter,
             tol=self.tol,
@@ -176,26 +176,26 @@ def numbers(typed: str, option: str) -> list[float]:
         raise InputError(f'{option} takes numbers with commas between, not "{typed}".') from None
 
 
-def starting_point(typed: str) -> list[float] | dict[str, float]:
+def values_of(typed: str, option: str) -> list[float] | dict[str, float]:
     """In order, or by name. A name may itself hold = or a comma.
 
-    >>> starting_point("1,2"), starting_point("city=Oslo=2, max(x, 0)=-1e3")
+    >>> values_of("1,2", "--l1"), values_of("city=Oslo=2, max(x, 0)=-1e3", "--start")
     ([1.0, 2.0], {'city=Oslo': 2.0, 'max(x, 0)': -1000.0})
     """
     if "=" not in typed:
-        return numbers(typed, "--start")
+        return numbers(typed, option)
     pairs = [entry.rpartition("=") for entry in re.split(r",(?![^(]*\))", typed)]
-    start = {name.strip(): numbers(value, "--start")[0] for name, _, value in pairs}
-    if "" in start or len(start) < len(pairs):
-        raise InputError(f'--start must give each name once, as in x=1,y=2, not "{typed}".')
-    return start
+    named = {name.strip(): numbers(value, option)[0] for name, _, value in pairs}
+    if "" in named or len(named) < len(pairs):
+        raise InputError(f'{option} must give each name once, as in x=1,y=2, not "{typed}".')
+    return named
 
 
 def _penalty(typed: str, option: str) -> Any:
     if typed.strip().lower() == "cv":
         return "cv"
-    values = numbers(typed, option)
-    return values if len(values) > 1 else values[0]
+    values = values_of(typed, option)
+    return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
 def _bounds(entries: Sequence[str], names: Sequence[str]) -> tuple[list[float], list[float]]:

@@ -16,10 +16,11 @@ from anyloss.fitting.medians import quantile
 from anyloss.fitting.moments import EPSILON
 from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
 from anyloss.losses import Loss
-from anyloss.rows import Block, Rows
+from anyloss.rows import Block
 
 _SAMPLE = 2**17
 _WIDTHS = np.geomspace(1, 1000, 121)
+_LEAST_ROWS_EACH = 2.5  # with fewer for each parameter, the fit passes through too many of them
 _POOLED_ROWS = 4  # with this many like it in the window, a row trusts them and the table alike
 _LEAST_NOISE = 1.5  # times the root of the leverage, which is about the error of a row's noise
 
@@ -30,7 +31,7 @@ def _no_density(cause: str) -> Withheld:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """A row's noise is about `spread` times its columns, from 1/4 to 16 times `scale`. The
+    """A row's noise is its columns times `noise_coef`, kept from 1/4 to 16 times `scale`. The
     window reaches `width` of that to each side, and in effect holds a `share` of the rows. Their
     mean curvature is `level` times the typical, and the true one is `correction` times theirs.
 
@@ -39,7 +40,7 @@ class Window:
 
     loss: Loss
     theta: np.ndarray
-    spread: np.ndarray
+    noise_coef: np.ndarray
     scale: float
     width: float = 0.0
     share: float = 1.0
@@ -55,7 +56,7 @@ class Window:
 
     def located(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The residuals, and the size of each row's noise."""
-        noise = np.clip(block.times(self.spread), self.scale / 4, 16 * self.scale)
+        noise = np.clip(block.times(self.noise_coef), self.scale / 4, 16 * self.scale)
         return block.residual(self.theta), noise
 
     def slope(self, block: Block) -> np.ndarray:
@@ -84,7 +85,7 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
     if loss.cost.is_parabolic:
         return None
     rows, n = design.rows, design.effective_n
-    window = _with_noise(rows, loss, theta, design.inverse)
+    window = _with_noise(design, loss, theta)
     located = window.located
     look = rows.view(lambda b: b.with_matrix(np.column_stack(located(b)))).sample(_SAMPLE)
     r, noise = look.X.T
@@ -99,6 +100,8 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
         own = _effective_share(look, curve.curvature(r))
         if own > _effective_share(look, averaged(usual)) / 2:
             return None
+    if n < _LEAST_ROWS_EACH * count:
+        raise _no_density(f"the evidence is worth only {n:.3g} rows, for {count:,} parameters")
     on_kink = _on_kink(loss, look, r, noise)
     tied = look.total(on_kink) / total
     if on_kink.all() or (tied > 0.05 and on_kink.sum() > 10 * count):
@@ -135,22 +138,24 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
     )
 
 
-def _with_noise(rows: Rows, loss: Loss, theta: np.ndarray, inverse: np.ndarray) -> Window:
+def _with_noise(design: Design, loss: Loss, theta: np.ndarray) -> Window:
     """Regress the size of the residuals on the columns, with outliers capped."""
+    rows = design.rows
     look = rows.view(lambda b: b.with_matrix(b.residual(theta)[:, None])).sample(_SAMPLE)
     total = look.census()[1]
     centre = quantile(look.X[:, 0], total / 2, look.weights)
     sizes = abs(look.X[:, 0] - centre)
     scale = quantile(sizes, total / 2, look.weights) / NORMAL_MEDIAN
-    if scale <= 1e-6 * (mean := look.total(sizes) / total):
+    mean = look.total(sizes) / total
+    if scale <= 1e-6 * min(mean, design.geometry.unit):  # over half the rows lie on the fit
         scale = mean
 
-    def pull(block: Block) -> tuple[np.ndarray]:
+    def capped(block: Block) -> tuple[np.ndarray]:
         size = np.minimum(abs(block.residual(theta) - centre), 4 * scale)
         return (block.transposed(block.weighted(size)),)
 
-    spread = inverse @ rows.mean(pull)[0] * math.sqrt(math.pi / 2)
-    return Window(loss, theta, spread, scale or 1e-100)
+    noise_coef = design.inverse @ rows.mean(capped)[0] * math.sqrt(math.pi / 2)
+    return Window(loss, theta, noise_coef, scale or 1e-100)
 
 
 def _averaged(loss: Loss, block: Block, r: np.ndarray, reach: np.ndarray) -> np.ndarray:

@@ -35,6 +35,10 @@ class Weighting(NamedTuple):
         ones = np.ones(len(block))
         return (ones if self.counts else block.weighted(ones)) / self.total
 
+    def copies(self, block: Block) -> np.ndarray:
+        weights = block.weighted(np.ones(len(block)))
+        return weights if self.counts else np.sign(weights)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:

@@ -4,11 +4,19 @@ A sandwich adds up one squared term for each independent unit: a row, or a group
 units carry a coefficient, that sum is noisy, and it is too small because the fit follows those
 units. Both effects are worked out under a working model of the noise, after Bell and McCaffrey
 (2002) and Imbens and Kolesár (2016).
+
+In that model a unit of weight w has a mean slope of variance (1 + shared * w) / w. Call the bracket
+its noise. With H the hat matrix of the units, the fit leaves unit i a noise of
+
+    noise[i] * (1 - 2 * H[i, i]) + the sum over j of H[i, j]^2 * noise[j]
+
+A coefficient's true variance adds up influence^2 * noise, and the sandwich's what is left of that.
+Within a group, influence that cancels out meets only the rows' own noise.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,14 +27,15 @@ from anyloss.rows.table import Terms, add
 
 # The sizes to try for the noise that a typical unit's rows share, against their own.
 _SHARED = np.r_[0, np.geomspace(0.1, 1e5, 13)]
+_NOTHING_LEFT = 1e-9  # of a unit's noise: the fit follows it wholly, and its slope is rounding
 
 
 class Evidence(NamedTuple):
-    """For each coefficient, the sandwich's variance is on average `bias` times the true one, and
+    """For each coefficient, the sandwich's variance is on average `ratio` times the true one, and
     as noisy as a sample variance with this many degrees of `freedom`. The units that bear
     on it at all come to `breadth` of equal influence."""
 
-    bias: np.ndarray
+    ratio: np.ndarray
     freedom: np.ndarray
     breadth: np.ndarray
 
@@ -47,6 +56,23 @@ class _Units(NamedTuple):
     information: np.ndarray | None = None
 
 
+class _Noise(NamedTuple):
+    """`inverse` is the Hessian's. `spillover` is the covariance that a shared noise of 1 gives the
+    coefficients, or None if shared noise cannot be told from the rest."""
+
+    inverse: np.ndarray
+    spillover: np.ndarray | None
+
+    def of(self, units: _Units, shared: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's noise, and what the fit leaves of it. `shared` may be a column of values."""
+        own = 1 + shared * units.weight
+        h = units.curvature * leverage(units.x, self.inverse)
+        left = own * (1 - 2 * h) + h
+        if self.spillover is not None:
+            left += shared * units.curvature * leverage(units.x, self.spillover)
+        return own, np.maximum(left, 0)
+
+
 _Summer = Callable[[Callable[[_Units], Terms]], Terms]
 
 
@@ -65,17 +91,16 @@ def evidence(design: Design, slope: PerRow, curvature: PerRow) -> Evidence:
     else:
         over_units = partial(_over_rows, design, slope, curvature)
         usual_weight = 1 / design.effective_n
-    is_even = np.isclose(usual_weight * design.n, 1)
-    shared = 0.0 if is_even else _shared_noise(over_units, design.n, _SHARED / usual_weight)
+    model, shared = _Noise(inverse, None), 0.0
+    if not np.isclose(usual_weight * design.n, 1):  # groups, or rows of unequal weight
+        (gram,) = over_units(lambda u: (u.x.gram(u.copies * u.weight * u.curvature),))
+        model = _Noise(inverse, inverse @ gram @ inverse)
+        shared = _shared_noise(over_units, model, design.n, _SHARED / usual_weight)
 
     def terms(units: _Units) -> Terms:
         copies, squares = units.copies, units.x.times(influence) ** 2
-        followed = np.minimum(units.curvature * leverage(units.x, inverse), 1)
-        noise = 1 + shared * units.weight
-        others = 1 + shared * (usual_weight - units.weight**2) / (1 - units.weight)
-        # The variance of a unit's term, and what is left of it after the fit, are these * squares.
-        true = units.curvature * noise
-        seen = units.curvature * (1 - followed) * (noise * (1 - followed) + others * followed)
+        # For each unit of squared influence: the true variance, and what the sandwich sees of it.
+        true, seen = (units.curvature * noise for noise in model.of(units, shared))
         if units.information is None:
             sums = copies * true @ squares, copies * seen @ squares, copies * seen**2 @ squares**2
             return *sums, copies * np.sqrt(true) @ np.sqrt(squares)
@@ -89,7 +114,7 @@ def evidence(design: Design, slope: PerRow, curvature: PerRow) -> Evidence:
     return Evidence(seen / true, seen**2 / seen_squared * seen / true, deviations**2 / true)
 
 
-def _shared_noise(over_units: _Summer, n: float, candidates: np.ndarray) -> float:
+def _shared_noise(over_units: _Summer, model: _Noise, n: float, candidates: np.ndarray) -> float:
     """The likeliest ratio of the noise that a unit's rows share to their own (random effects).
 
     A single row's own noise shrinks as its weight grows, and its shared noise does not. So this
@@ -97,10 +122,11 @@ def _shared_noise(over_units: _Summer, n: float, candidates: np.ndarray) -> floa
     """
 
     def terms(units: _Units) -> Terms:
-        inflation = 1 + np.outer(units.weight, candidates)
+        left = model.of(units, candidates[:, None])[1]
+        left = np.where(left[0] > _NOTHING_LEFT, np.maximum(left, _NOTHING_LEFT), 1.0)
         between = units.slope**2 / units.weight
         within = units.copies @ np.maximum(units.square - between, 0)
-        return within + units.copies * between @ (1 / inflation), units.copies @ np.log(inflation)
+        return within + between / left @ units.copies, np.log(left) @ units.copies
 
     squares, log_determinant = over_units(terms)
     return float(candidates[np.argmin(n * np.log(squares) + log_determinant)])
@@ -112,11 +138,12 @@ def _over_rows(
     weighting, width = design.weighting, design.rank
 
     def units(block: Block) -> _Units:
-        block = block.where(np.ones(len(block), bool))
+        block = block.present()
         weight, slopes = weighting.importance(block), slope(block)
-        copies = block.weighted(1 / weight) / weighting.total
         curved = weight * curvature(block)
-        return _Units(copies, block, weight, weight * slopes, weight * slopes**2, curved)
+        return _Units(
+            weighting.copies(block), block, weight, weight * slopes, weight * slopes**2, curved
+        )
 
     return design.rows.sum(lambda b: add(summand(units(part)) for part in short(b, width)))
 

@@ -58,7 +58,7 @@ def group_sums(rows: Rows, columns: Callable[[Block], Columns]) -> np.ndarray:
     total, width = rows.weight, rows.p
 
     def terms(block: Block) -> tuple[_Sums]:
-        block = block.where(np.ones(len(block), bool))
+        block = block.present()
         weighted = [(block.weighted(factor) / total, each) for factor, each in columns(block)]
         return (_Sums.of(block.data[GROUPS], weighted),)
 

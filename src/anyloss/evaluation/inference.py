@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from anyloss.evaluation.density import window_for
+from anyloss.evaluation.density import Window, window_for
 from anyloss.evaluation.design import Design, Withheld, leverage
 from anyloss.evaluation.evidence import evidence
 from anyloss.evaluation.grouping import Columns, PerRow, group_sums, times_x
 from anyloss.evaluation.threshold import feedback
-from anyloss.evaluation.trust import Doubt, Errors, weighed
+from anyloss.evaluation.trust import Doubt, Errors, weighed, weighed_at_kink
 from anyloss.fitting.separation import separated
 from anyloss.losses import Loss
 from anyloss.rows import Block
+from anyloss.rows.table import Terms
+
+_MOST_LOPSIDED = 4  # more comes from a few wild rows, which only widen an interval
 
 
 def classical(design: Design, model: np.ndarray) -> Errors:
@@ -65,9 +68,44 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
         Doubt.FLAT: inverse.undetermined(design.transform),
     }
     errors = Errors(stderr, correlation, doubts, freedom, groups=count)
-    found = evidence(design, slope, stiffness)
-    found = found._replace(bias=found.bias * allowance)
-    return weighed(errors, found, window, design.effective_n / count if count else 1.0)
+    # At a kink a single row's slope says nothing of its noise.
+    found = evidence(design, window.typical if window and not count else slope, stiffness)
+    found = found._replace(ratio=found.ratio * allowance)
+    if window is None:
+        is_even = loss.bend or not loss.is_uniform
+        return weighed(errors, found, 1.0 if is_even else _lopsidedness(design, slope))
+    shown = _slopes_shown(design, window, influence[:, :-1])
+    return weighed_at_kink(errors, found, window, shown, design.effective_n)
+
+
+def _lopsidedness(design: Design, slope: PerRow) -> float:
+    """How much noisier than normal a sum of squared slopes is, as under an expectile loss."""
+    weighting = design.weighting
+
+    def terms(block: Block) -> Terms:
+        copies, squares = weighting.copies(block), slope(block) ** 2
+        return copies @ squares, copies @ squares**2
+
+    second, fourth = design.rows.sum(terms)
+    kurtosis = np.nan_to_num(design.n * fourth / second / second)
+    return float(np.clip((kurtosis - 1) / 2, 1, _MOST_LOPSIDED))
+
+
+def _slopes_shown(design: Design, window: Window, influence: np.ndarray) -> np.ndarray:
+    """The squared slope of the rows that carry each coefficient, against that of all the rows.
+
+    At a kink it does not depend on the noise. It is low if they all lie on the cheap side.
+    """
+    weighting = design.weighting
+
+    def terms(block: Block) -> Terms:
+        copies = weighting.copies(block)
+        seen, usual = copies * window.slope(block) ** 2, copies * window.typical(block) ** 2
+        return block.gram(seen), block.gram(usual), seen.sum(), usual.sum()
+
+    seen, usual, seen_total, usual_total = design.rows.sum(terms, tall=True)
+    found, expected = (_transformed(influence, gram)[0] for gram in (seen, usual))
+    return (found / expected) ** 2 * usual_total / seen_total
 
 
 def _transformed(transform: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,8 @@ from anyloss.fitting.settings import is_integer
 from anyloss.keys import ORDER
 from anyloss.rows import Rows
 
+_NESTED = "Choosing a penalty within a fold means splitting its training rows again"
+
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
@@ -72,14 +74,20 @@ class Splitter:
         cv = settings.cv
         if self.order is not None or not settings.searched:
             return self.settings(training, settings)
+        groups = groups_of(training)
         if hasattr(cv, "get_n_splits"):
-            numbers, groups = present(training), groups_of(training)
+            numbers = present(training)
             y = training.vector(lambda block: block.y)[numbers]
-            pairs = split(cv, y, None if groups is None else groups[numbers])
+            try:
+                pairs = list(split(cv, y, None if groups is None else groups[numbers]))
+            except ValueError as error:
+                raise InputError(f"{_NESTED}, and the splitter cannot ({error}).") from None
             return replace(settings, cv=[(numbers[train], numbers[test]) for train, test in pairs])
         count = min(cv if is_integer(cv) else Settings.cv, training.n)
-        if (groups := groups_of(training)) is not None:
-            return replace(settings, cv=min(count, len(np.unique(groups[present(training)]))))
+        if groups is not None:
+            if (left := len(np.unique(groups[present(training)]))) < 2:
+                raise InputError(f"{_NESTED}, and they are all in one group. Use more groups.")
+            return replace(settings, cv=min(count, left))
         dealt = np.zeros(training.span, np.min_scalar_type(count))
         shuffled = np.random.default_rng(settings.seed).permutation(present(training))
         dealt[shuffled] = np.arange(training.n) % count

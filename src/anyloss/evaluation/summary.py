@@ -187,7 +187,7 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts
         "clustered": f"Clustered standard errors, for {errors.groups:,} independent groups.",
     }
     method = methods[kind]
-    if abs(rows.weight - rows.n) > 1e-6 * rows.n:
+    if rows.sum(lambda block: (block.total(block.weighted(np.ones(len(block))) != 1),))[0]:
         method += f" {_of_weights(rows, counts)}"
     summary = replace(
         summary,

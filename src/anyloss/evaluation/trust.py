@@ -10,9 +10,10 @@ from anyloss.evaluation.density import Window
 from anyloss.evaluation.evidence import Evidence
 
 # In simulations, no t distribution made an interval hold as often as it says below these.
-_LEAST_FREEDOM, _LEAST_BIAS = 2.5, 0.6
+_LEAST_FREEDOM, _LEAST_RATIO = 2.5, 0.6
 _LEAST_FREEDOM_AT_A_KINK, _LEAST_ROWS_AT_A_KINK = 4, 11
-_BOUNDED_FREEDOM = 3  # slopes at a kink are bounded, so however lopsided, they act as no fewer
+_BOUNDED_FREEDOM = 3  # lopsided slopes count as fewer degrees of freedom, but not below this
+_FEW_ON_A_SIDE, _LEAST_SLOPES = 2, 0.45  # a level with no row above its 90th percentile shows 1/9
 _COVERAGE_SLACK = 0.025  # how far a textbook 95% interval may be from holding 95% of the time
 
 
@@ -44,35 +45,39 @@ class Errors:
     groups: int = 0
 
 
-def weighed(errors: Errors, found: Evidence, window: Window | None, rows_a_unit: float) -> Errors:
-    """Sandwich errors in the light of their evidence. `window` is that of a loss with a kink."""
-    carried, textbook = found.freedom, errors.freedom
-    enough = (found.bias >= _LEAST_BIAS) & (carried >= _LEAST_FREEDOM)
-    if window:
-        # What counts is the emptier side of the fit, whose rows may all belong to a few groups.
-        enough &= found.breadth * rows_a_unit * 2 * window.tail >= _LEAST_ROWS_AT_A_KINK
-        enough &= carried >= _LEAST_FREEDOM_AT_A_KINK * (
-            window.lopsidedness if errors.groups else 1
-        )
-        carried, textbook = (
-            np.maximum(carried / window.lopsidedness, _BOUNDED_FREEDOM),
-            np.minimum(textbook, window.freedom),
-        )
+def weighed(
+    errors: Errors, found: Evidence, lopsidedness: float, enough: np.ndarray | bool = True
+) -> Errors:
+    """Sandwich errors in the light of their evidence, of which there must also be `enough`."""
+    enough = enough & (found.ratio >= _LEAST_RATIO) & (found.freedom >= _LEAST_FREEDOM)
     doubts = errors.doubts | {Doubt.FEW_GROUPS if errors.groups else Doubt.FEW_ROWS: ~enough}
-    return _adjusted(replace(errors, doubts=doubts, freedom=textbook), found.bias, carried)
+    freedom = np.clip(_BOUNDED_FREEDOM, found.freedom / lopsidedness, found.freedom)
+    return _adjusted(replace(errors, doubts=doubts), found.ratio, freedom)
 
 
-def _adjusted(errors: Errors, bias: np.ndarray, freedom: np.ndarray) -> Errors:
+def weighed_at_kink(
+    errors: Errors, found: Evidence, window: Window, slopes_shown: np.ndarray, n: float
+) -> Errors:
+    """What counts here is the emptier side of the fit, whose rows may all be in a few groups."""
+    share = 2 * window.tail * (n / errors.groups if errors.groups else 1)  # of a unit, on that side
+    needed = _LEAST_FREEDOM_AT_A_KINK * (window.lopsidedness if errors.groups else 1)
+    is_one_sided = (found.freedom * share < _FEW_ON_A_SIDE) & (slopes_shown < _LEAST_SLOPES)
+    enough = (found.freedom >= needed) & (found.breadth * share >= _LEAST_ROWS_AT_A_KINK)
+    errors = replace(errors, freedom=np.minimum(errors.freedom, window.freedom))
+    return weighed(errors, found, window.lopsidedness, enough & ~is_one_sided)
+
+
+def _adjusted(errors: Errors, ratio: np.ndarray, freedom: np.ndarray) -> Errors:
     """Keep the textbook's t distribution where it would serve. Elsewhere use Young's (2016): the
     degrees of freedom that the evidence has, with the variance's bias divided out."""
     from scipy.special import stdtr, stdtrit
 
     freedom = np.minimum(freedom, errors.freedom)
-    coverage = 1 - 2 * stdtr(freedom, stdtrit(errors.freedom, 0.025) * np.sqrt(bias))
+    coverage = 1 - 2 * stdtr(freedom, stdtrit(errors.freedom, 0.025) * np.sqrt(ratio))
     adjusted = abs(coverage - 0.95) > _COVERAGE_SLACK
     return replace(
         errors,
         freedom=np.where(adjusted, freedom, errors.freedom),
-        stretch=np.where(adjusted, bias**-0.5, 1.0),
+        stretch=np.where(adjusted, ratio**-0.5, 1.0),
         adjusted=adjusted,
     )

@@ -86,7 +86,7 @@ def ordered_stages(order: np.ndarray, rows: Rows, cuts: np.ndarray) -> np.ndarra
     if len(values) <= len(cuts):
         raise InputError(
             f"Testing on later rows needs {len(cuts) + 1} different values to order by, and the "
-            f"rows to split have {len(values)}." + " Use fewer folds." * (len(values) > 2)
+            f"rows to split have {len(values)}." + (" Use fewer folds." if len(values) > 2 else "")
         )
     before = np.cumsum(counts) - counts / 2
     steps = np.arange(len(cuts))

@@ -5,7 +5,11 @@ falls. The fit stops once nothing measurable is left to gain, and the prediction
 Such a coefficient is one that the remaining rows say nothing about.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +19,8 @@ from anyloss.losses import Loss
 from anyloss.rows import Block, Rows
 from anyloss.tables.columns import listed
 
-_SPENT = 1e-3  # of the mean slope; convergence takes a separated row's far below this
-_FAR = 1e3
+_SPENT = 0.05  # of the mean slope; even a loose tolerance takes a separated row's below this
+_PROBES = np.geomspace(1e-3, 1e3, 7)  # how far to look along a row's loss, against its residual
 
 
 def separated(
@@ -32,28 +36,18 @@ def separated(
     if loss.is_uniform or loss.cost.is_polygonal or not free[: len(free) - basis.intercept].any():
         return np.zeros_like(free)
     slope = loss.on(look.y, look.data).value_and_slope(look.residual(theta))[1]
-    spent = _SPENT * look.total(abs(slope)) / look.census()[1]
-
-    def remaining(block: Block) -> np.ndarray:
-        return block.weighted(1.0 - _falling_for_ever(block, loss, theta, spent))
-
-    def undetermined(rows: Rows) -> np.ndarray:
-        if not rows.sum(lambda b: (b.total(_falling_for_ever(b, loss, theta, spent)),))[0]:
-            return np.zeros_like(free)
-        if geometry.plain is None:  # too wide to factor, so each column is taken alone
-            (squares,) = rows.sum(lambda block: (block.gram_diagonal(remaining(block)),))
-            return free & (squares == 0) & (geometry.scale > 0)
-        (gram,) = rows.mean(lambda block: (block.gram(remaining(block)),), tall=True)
-        if geometry.filler is not None:
-            gram += geometry.filler
-        if not free.all():
-            gram += np.diag(~free * geometry.plain.diagonal)
-        return Inverse.of(gram).undetermined(basis.transform(len(theta))) & free
-
-    found = undetermined(geometry.sample)
+    spent = _Spent(loss, theta, _SPENT * look.total(abs(slope)) / look.census()[1])
+    if geometry.plain is None:
+        return free & _single_columns(geometry.rows, spent)
+    # What aliasing or a penalty settles is no direction to run off in.
+    settled = np.diag(~free * geometry.plain.diagonal) if not free.all() else 0.0
+    settled = settled + (0.0 if geometry.filler is None else geometry.filler)
     # A sample can show that every coefficient is finite, but not that one is not.
-    is_sure = geometry.sample is geometry.rows or not found.any()
-    return found if is_sure else undetermined(geometry.rows)
+    if not _open_directions(geometry.sample, spent.is_flat, settled).null.size:
+        return np.zeros_like(free)
+    return free & _directions(geometry.rows, spent, settled).undetermined(
+        basis.transform(len(theta))
+    )
 
 
 def notice(names: Sequence[str], base_levels: Sequence[str]) -> str:
@@ -68,13 +62,69 @@ def notice(names: Sequence[str], base_levels: Sequence[str]) -> str:
     )
 
 
-def _falling_for_ever(block: Block, loss: Loss, theta: np.ndarray, spent: float) -> np.ndarray:
-    """The rows that have almost no slope left, on a loss that never turns up again."""
-    r = block.residual(theta)
-    found = abs(loss.on(block.y, block.data).value_and_slope(r)[1]) <= spent
-    if found.any():
-        r, curve = r[found], loss.on(block.y[found], {k: v[found] for k, v in block.data.items()})
-        reach = _FAR * (1 + abs(r))
-        below, above = curve.value_and_slope(np.array([r - reach, r + reach]))[1]
-        found[found] = (curve.curvature(r) > 0) & ((below >= 0) | (above <= 0))
+@dataclass(frozen=True, eq=False)
+class _Spent:
+    """Finds the rows whose loss has next to nothing left to give, yet never turns up again.
+
+    A row counts only if each of the `trials`, a change in the residuals, takes it further that way.
+    """
+
+    loss: Loss
+    theta: np.ndarray
+    slope: float
+    trials: tuple[np.ndarray, ...] = ()
+
+    def is_flat(self, block: Block) -> np.ndarray:
+        curve = self.loss.on(block.y, block.data)
+        return abs(curve.value_and_slope(block.residual(self.theta))[1]) <= self.slope
+
+    def way(self, block: Block) -> np.ndarray:
+        """1 or -1 for the way in which such a row's residual would go, and 0 for any other row."""
+        flat, way = np.flatnonzero(self.is_flat(block)), np.zeros(len(block))
+        block = block.take(flat)
+        curve, r = self.loss.on(block.y, block.data), block.residual(self.theta)
+        for side in -1, 1:
+            # Far out the slope may overflow, which shows nothing.
+            rises = side * curve.value_and_slope(r + side * np.outer(_PROBES, 1 + abs(r)))[1]
+            falls = (rises[0] <= 0) & ~(rises > 0).any(axis=0) & (curve.curvature(r) > 0)
+            for trial in self.trials:
+                falls &= side * block.times(trial) > 0
+            way[flat[falls]] = side
+        return way
+
+
+def _open_directions(rows: Rows, spent: Callable[[Block], np.ndarray], settled: Any) -> Inverse:
+    """The null space is where the model can move without moving any row that is not spent."""
+    (gram,) = rows.mean(
+        lambda block: (block.gram(block.weighted(1.0 * (spent(block) == 0))),), tall=True
+    )
+    return Inverse.of(gram + settled)
+
+
+def _directions(rows: Rows, spent: _Spent, settled: Any) -> Inverse:
+    """Open directions along which the loss falls. One in which spent rows pull opposite ways has
+    a minimum, so the rows that the fit's own way along it would harm are no longer counted."""
+
+    def terms(spent: _Spent, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        weights = block.weighted(abs(spent.way(block)))
+        return block.gram(weights), block.transposed(weights * block.residual(spent.theta))
+
+    found, before = _open_directions(rows, spent.way, settled), math.inf
+    while 0 < found.null.shape[1] < before:
+        axes, before = found.null / found.scale[:, None], found.null.shape[1]
+        gram, cross = rows.mean(partial(terms, spent), tall=True)
+        trial = axes @ (Inverse.of(axes.T @ gram @ axes).matrix @ (cross @ axes))
+        spent = replace(spent, trials=(*spent.trials, trial))
+        found = _open_directions(rows, spent.way, settled)
     return found
+
+
+def _single_columns(rows: Rows, spent: _Spent) -> np.ndarray:
+    """For a table too wide to factor: the columns all of whose rows would go the same way."""
+
+    def terms(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        ways, ones = block.weighted(spent.way(block)), block.weighted(np.ones(len(block)))
+        return block.gram_diagonal(ways), block.gram_diagonal(ones)
+
+    agreeing, squares = rows.sum(terms)
+    return (abs(agreeing) == squares) & (squares > 0)

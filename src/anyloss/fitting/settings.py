@@ -82,7 +82,7 @@ class Settings:
         options = {"loss": str(self.loss)}
         for name, value in vars(self).items():
             if value is not getattr(Settings, name) and name not in options:
-                value = plain(_with_names_kept(value))
+                value = plain(with_names_kept(value))
                 if _is_data(value) and value != getattr(Settings, name):
                     options[name] = value
         return options
@@ -101,7 +101,7 @@ class Settings:
                 if not (np.isfinite(amounts).all() and (amounts >= 0).all()):
                     raise InputError(f"{name} must be finite, and zero or more.")
         if self.bounds is not None:
-            low, high = _sides(_with_names_kept(self.bounds))
+            low, high = _sides(with_names_kept(self.bounds))
             lower[:p] = _per_column(low, "The lower bound", names, -np.inf)
             upper[:p] = _per_column(high, "The upper bound", names, np.inf)
             if not (fine := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
@@ -113,7 +113,7 @@ class Settings:
 
     def first_model(self, names: Sequence[str]) -> np.ndarray | None:
         """A start by name is zero for whatever it leaves out."""
-        if (given := _with_names_kept(self.start)) is None:
+        if (given := with_names_kept(self.start)) is None:
             return None
         m = len(names) + bool(self.fit_intercept)
         if isinstance(given, Mapping):
@@ -148,10 +148,10 @@ def _is(word: str, value: object) -> bool:
     return isinstance(value, str) and value.strip().lower() == word
 
 
-def _with_names_kept(given: Any) -> Any:
+def with_names_kept(given: Any) -> Any:
     """A pandas series that is labelled by name as a dict, also where it is one side of a pair."""
     if isinstance(given, tuple | list) and len(given) == 2:
-        return [_with_names_kept(side) for side in given]
+        return [with_names_kept(side) for side in given]
     is_named = hasattr(given, "keys") and all(isinstance(key, str) for key in given.keys())  # noqa: SIM118
     return dict(given) if is_named else given
 
@@ -187,7 +187,7 @@ def _per_column(
     given: Any, what: str, names: Sequence[str], default: float, otherwise: str = ""
 ) -> np.ndarray:
     """`default` stands for None, and for a name that is left out."""
-    if isinstance(given := _with_names_kept(given), Mapping):
+    if isinstance(given := with_names_kept(given), Mapping):
         given = _in_order(given, what, names, None)
     if isinstance(given, list | tuple):
         given = [default if entry is None else entry for entry in given]

@@ -10,8 +10,10 @@ _WORDS = {
     "r": "r|res|resid|residuals?|err|errors?",
     "p": "p|ŷ|y?hat|y?pred[st]?|predict(ed|ions?)?|y?est|estimate[ds]?|forecasts?|fitted|mu"
     "|inputs?|out|outputs?|logits?",
-    "y": "y?true|truth|actuals?|real|y?obs|observ(ed|ations?)|measured|targets?|labels?",
+    "y": "t|y?true|truth|desired|actuals?|real|y?obs|observ(ed|ations?)|measured|targets?|labels?",
 }
+# The target beside y_hat, but the prediction beside t or desired.
+_EITHER = "y", "actual", "measured"
 
 
 def roles(names: Sequence[str]) -> list[str]:
@@ -25,7 +27,7 @@ def roles(names: Sequence[str]) -> list[str]:
     if len(names) > 2 and {"r", "p"} & set(names):  # the others are columns, whatever their names
         return list(names)
     found = [_role(name) for name in names]
-    if len(names) == 2 and "r" not in found:
+    if len(names) == 2 and found[0] != "r" and names[1] != "r":
         return _pair(names, found)
     chosen = [role or name for role, name in zip(found, names, strict=True)]
     if len(set(chosen)) < len(chosen):
@@ -40,12 +42,16 @@ def _role(name: str) -> str | None:
 
 
 def _pair(names: Sequence[str], found: list[str | None]) -> list[str]:
-    """The target and the prediction. Beside a name such as `target`, y is the prediction."""
+    """The target and then the prediction, unless the names plainly say otherwise."""
     first, second = found
-    if first and first == second:
+    if first == "p" != second:
+        return ["p", "y"]
+    if names[1].lower() in _EITHER and first == "y":
+        return ["y", "p"]
+    is_open = names[1].lower() in _EITHER and names[0].lower() != "y"
+    if is_open or (first and first == second):
         raise _unclear(names)
-    is_swapped = first == "p" or second == "y" if first or second else names[1].lower() == "y"
-    return ["p", "y"] if is_swapped else ["y", "p"]
+    return ["p", "y"] if second == "y" else ["y", "p"]
 
 
 def _unclear(names: Sequence[str]) -> InputError:

@@ -21,9 +21,12 @@ def has_names(model: Model) -> bool:
 
 
 def table_for(model: Model, X: Any) -> Any:
-    """As `as_table`, but the model's own names show when a pandas series is a row."""
+    """As `as_table`, but the model's own names show when a pandas series is a row, and when
+    a list holds named rows."""
     if has_index(X) and X.ndim == 1 and any(name in X.index for name in model.encoding.inputs):
         X = X.to_dict()
+    if isinstance(X, list | tuple) and X and set(_record(X[0]) or ()) >= set(model.encoding.inputs):
+        X = [_record(row) for row in X]
     table = as_table(X)
     if has_fields(X) and not has_names(model):
         expected = model.given or _own_names(model)
@@ -46,6 +49,13 @@ def matrix_for(model: Model, X: Any, reserved: Collection[str] = ()) -> Any:
     if is_sparse(X):
         raise InputError("This model has features or categories, so X cannot be sparse.")
     return apply_encoding(encoding, X, _own_names(model))
+
+
+def _record(row: Any) -> dict[Any, Any] | None:
+    """A named tuple or a pandas series, as a dict."""
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    return row.to_dict() if has_index(row) else None
 
 
 def _matched(model: Model, labels: list[Any], reserved: Collection[str]) -> Sequence[str]:

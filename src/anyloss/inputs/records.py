@@ -80,6 +80,8 @@ def _series(name: str, values: Any) -> Any:
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         return pl.Series(name, values)
     cells = [cell.tolist() if isinstance(cell, _NUMPY) else cell for cell in values]
+    if any(getattr(cell, "tzinfo", None) for cell in cells):  # Polars would forget an offset
+        return pl.Series(name, cells, pl.Object)
     series = pl.Series(name, cells, strict=False)
     if series.dtype == pl.String:  # which Polars makes of any mixture
         for row, cell in enumerate(cells):

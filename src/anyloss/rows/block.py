@@ -150,6 +150,10 @@ class Block:
         index = (keep if self.weights is None else keep & (self.weights > 0)).nonzero()[0]
         return self if len(index) == len(self) else self.take(index)
 
+    def present(self) -> "Block":
+        """The rows that have weight."""
+        return self if self.weights is None else self.where(np.ones(len(self), bool))
+
     def with_matrix(self, X: Any) -> "Block":
         """The same rows with other columns, which are already shifted."""
         return Block(X, self.y, self.weights, self.data, self.numbers, self.intercept)

@@ -29,6 +29,8 @@ class Labelling:
         index = labelled.index
         if isinstance(index, pd.DatetimeIndex):  # equal times must hash alike in any unit
             index = index.as_unit("us")
+        elif index.dtype.kind in "iu":  # and equal numbers in any type
+            index = index.astype(float)
         hashes = pd.util.hash_pandas_object(index, index=False).to_numpy()
         return cls(len(index), int(hashes.sum()), int(hashes @ np.arange(len(index), dtype="u8")))
 

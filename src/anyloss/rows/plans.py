@@ -4,30 +4,27 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_RANDOM = r"\.(shuffle|sample)\("
 # A plan does not show a join's maintain_order, so every join counts but join_asof.
 _UNORDERED = {
     "a group_by": re.compile(r"AGGREGATE\[maintain_order: false"),
-    "a unique": re.compile(r"UNIQUE\[maintain_order: false"),
+    "a unique": re.compile(r"UNIQUE\[maintain_order: false|.*\.unique\(\)"),
     "a union": re.compile(r"UNION\[maintain_order: false"),
     "a join": re.compile(r"(?!ASOF)[A-Z ]*JOIN\b.*:$"),
-    "a random draw": re.compile(rf"(FILTER|SORT BY|SELECT) .*{_RANDOM}"),
+    "a random draw": re.compile(r".*\.(shuffle|sample)\("),
 }
-_SORT = re.compile("SORT BY")
 _CACHE = re.compile(r"CACHE\[id: [^],]+")
 _BRANCH = re.compile(r"^  PLAN \d+:$", re.MULTILINE)
 
 
 def unordered_step(query: Any) -> str | None:
-    """A step that leaves the order of the rows open, unless a sort follows it."""
-    return _first_unordered(_steps(query.explain(optimized=False), down_to=_SORT))
+    """A step that leaves the order of the rows open. A sort leaves that of its ties open too."""
+    return _first_unordered(_steps(query.explain(optimized=False)))
 
 
 def unshared_step(queries: list[Any], joint: Any) -> str | None:
     """A step that leaves the order open, and that `joint`, the queries side by side, would not run
-    just once for all of them. A sort is no remedy here, as its ties stay in an open order."""
-    plans = "\n".join(query.explain(optimized=False) for query in queries)
-    if (step := _first_unordered(_steps(plans))) is None:
+    just once for all of them."""
+    if (step := next(filter(None, map(unordered_step, queries)), None)) is None:
         return None
     plan = joint.explain(engine="streaming")
     branches = [list(_steps(branch, down_to=_CACHE)) for branch in _BRANCH.split(plan)[1:]]

@@ -73,7 +73,7 @@ def mapped(X: pl.LazyFrame, predict: OfPart) -> np.ndarray:
     if step := unordered_step(X):
         warnings.warn(
             f"The query has {step}, so another run of it may give its rows in another order than "
-            "these predictions. To pair them, collect the query first, or sort it by a unique key.",
+            "these predictions. To pair them, collect the query first.",
             Notice,
             stacklevel=5,
         )
@@ -95,7 +95,7 @@ def _side_by_side(X: pl.LazyFrame, vectors: Vectors) -> pl.LazyFrame:
         elif has_own_order(values) and (step := unordered_step(X)):
             raise InputError(
                 f"X is a query with {step}, so its rows come in no fixed order and cannot be "
-                f"paired with {label}. {_BY_NAME}, or sort the query by a unique key."
+                f"paired with {label}. {_BY_NAME}, or collect the query first."
             )
     if not beside:
         return X

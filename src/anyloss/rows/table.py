@@ -121,7 +121,7 @@ class Rows:
         """
         if count >= self.n:
             if self.n < self.span:
-                return self.gather(lambda block: block.where(np.ones(len(block), bool)))
+                return self.gather(lambda block: block.present())
             return self.in_memory() or self.gather(lambda block: block)
         stretch = self.n / count
 

@@ -48,7 +48,7 @@ def read_values(column: pl.Series, meaning: Meaning) -> tuple[np.ndarray, int | 
     """A column as numbers, with the first row that cannot be read so."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return cells.read(column.cast(pl.String), meaning)
-    found, values = from_polars(gaps.blanked(column, meaning.na), meaning.zone)
+    found, values = from_polars(gaps.blanked(column, meaning.na), meaning)
     if (found.kind == "date") != (meaning.kind == "date") and column.count():
         return np.full(len(column), np.nan), column.is_not_null().arg_max()
     return np.asarray(values), None

@@ -1,5 +1,6 @@
 """Data frames in Python -> the model's matrix. Nothing is dropped or guessed at here."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +15,9 @@ from anyloss.tables.columns import Column, Labels, Meaning, Names, quoted
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.features import Feature
 from anyloss.tables.levels import Tally, level_notices, tally
-from anyloss.tables.typed import from_array, from_pandas, from_polars
+from anyloss.tables.typed import from_array, from_instants, from_pandas, from_polars
+
+_OFFSET_TIME = re.compile(r":\d\d[^+-]*[-+](?!00:?(00)?\s*$)\d\d")
 
 
 def encode_frame(
@@ -109,9 +112,11 @@ class _Frame:
     def __init__(self, X: Any, names: Sequence[str] | None = None) -> None:
         self._is_array = isinstance(X, np.ndarray)
         self._is_pandas = _is_frame_of("pandas", X)
+        self._offsets: dict[int, str] = {}
         if not (self._is_array or self._is_pandas or _is_frame_of("polars", X)):
             import narwhals
 
+            X, self._offsets = _without_offsets(X)
             try:
                 X = narwhals.from_native(X, eager_only=True).to_polars()
             except narwhals.exceptions.DuplicateError as error:
@@ -150,19 +155,35 @@ class _Frame:
         columns = {}
         for name in encoding.inputs if only is None else only:
             meaning = encoding.meanings[name]
-            columns[name] = _conformed(name, *self.column(names.find(name), meaning.zone), meaning)
+            columns[name] = _conformed(name, *self.column(names.find(name), meaning), meaning)
         return columns
 
-    def column(self, name: str, zone: str | None = None) -> tuple[Meaning, Column]:
+    def column(self, name: str, known: Meaning | None = None) -> tuple[Meaning, Column]:
         if name not in self._read:
             X, place = self._native, self._places[name]
             if self._is_array:
-                self._read[name] = from_array(name, X[:, place], zone)
+                self._read[name] = from_array(name, X[:, place], known)
             elif self._is_pandas:
-                self._read[name] = from_pandas(name, X[self._keys[place]], zone)
+                self._read[name] = from_pandas(name, X[self._keys[place]], known)
             else:
-                self._read[name] = from_polars(X.to_series(place), zone)
+                self._read[name] = self._from_polars(place, known)
         return self._read[name]
+
+    def _from_polars(self, place: int, known: Meaning | None) -> tuple[Meaning, Column]:
+        series = self._native.to_series(place)
+        if place in self._offsets:
+            return from_instants(series.to_numpy(), self._offsets[place], known)
+        return from_polars(series, known)
+
+
+def _without_offsets(X: Any) -> tuple[Any, dict[int, str]]:
+    """Polars refuses a time zone such as +05:30. An Arrow table's are set aside, by place."""
+    arrow, offsets = sys.modules.get("pyarrow"), {}
+    for place, field in enumerate(X.schema if arrow and isinstance(X, arrow.Table) else ()):
+        if arrow and (getattr(field.type, "tz", None) or "").startswith(("+", "-")):
+            offsets[place] = field.type.tz
+            X = X.set_column(place, field.name, X[place].cast(arrow.timestamp(field.type.unit)))
+    return X, offsets
 
 
 def _is_frame_of(library: str, X: Any) -> bool:
@@ -176,6 +197,8 @@ def _conformed(name: str, found: Meaning, column: Column, meaning: Meaning) -> C
     if isinstance(column, Labels):
         from anyloss.tables.cells import read_labels
 
+        if meaning.kind == "date" and meaning.zone is None:
+            zones.check_match(name, _offset_in(column), None)
         return read_labels(name, column, meaning)
     if (found.kind == "date") != (meaning.kind == "date") and not np.isnan(column).all():
         raise InputError(
@@ -189,3 +212,8 @@ def _conformed(name: str, found: Meaning, column: Column, meaning: Meaning) -> C
 
         return blanked(pl.Series(column), meaning.na).cast(pl.Float64).to_numpy()
     return column
+
+
+def _offset_in(times: Labels) -> str | None:
+    """A text that has an offset from UTC, if any does."""
+    return next((text for text in times.texts if _OFFSET_TIME.search(text)), None)

@@ -18,9 +18,14 @@ _OFFSET = re.compile(r"([-+])([01][0-9]|2[0-3]):([0-5][0-9])")
 
 
 def named(zone: datetime.tzinfo) -> str:
-    """UTC stands for one that has neither a fixed offset nor a name."""
     if (offset := zone.utcoffset(None)) is None:
-        return str(zone) if is_zone(str(zone)) else UTC
+        # dateutil knows a zone only by its file.
+        name = re.sub(r"^tzfile\('(.*zoneinfo/)?(.*)'\)$", r"\2", str(zone))
+        if not is_zone(name):
+            raise InputError(
+                f"The time zone {zone} has no name. Convert to one such as Asia/Tokyo."
+            )
+        return name
     minutes = offset // datetime.timedelta(minutes=1)
     hours, rest = divmod(abs(minutes), 60)
     return f"{'-' if minutes < 0 else '+'}{hours:02}:{rest:02}" if minutes else UTC

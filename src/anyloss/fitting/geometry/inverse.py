@@ -6,7 +6,7 @@ import numpy as np
 
 from anyloss.fitting.curvature import Dense
 
-_MAX_INFLATION = 1e13  # past this, an inverse has under three digits
+_SINGULAR = 1e13  # past this condition number, an inverse has under three digits
 _MAX_STRAY = 1e-6  # what rounding adds to a null vector's entries is far less
 
 
@@ -26,9 +26,9 @@ class Inverse:
         dense, inverse, scale = Dense(matrix[inner]), np.zeros_like(matrix), np.ones(len(matrix))
         scale[curved] = dense.scale
         root, null = dense.root, np.eye(len(matrix))[:, ~curved]
-        if root is None or dense.inflation > _MAX_INFLATION:
+        if root is None or dense.inflation > _SINGULAR:
             values, vectors = np.linalg.eigh(dense.scaled)
-            flat = values < len(values) / _MAX_INFLATION
+            flat = values < len(values) / _SINGULAR
             root = (vectors[:, ~flat] / np.sqrt(values[~flat])).T / dense.scale
             null = np.hstack([null, np.eye(len(matrix))[:, curved] @ vectors[:, flat]])
         inverse[inner] = root.T @ root
