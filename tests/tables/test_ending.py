@@ -100,3 +100,25 @@ def test_a_second_table_is_refused_as_such(read_saved, rows, second):
 def test_a_second_table_is_not_read_in_place_of_the_first(read_saved):
     with pytest.raises(InputError, match="second table"):
         read_saved("x,y\n1,2\n2,5\n3,7\n\nx,z,y\n" + "1,2,3\n" * 20)
+
+
+@pytest.mark.parametrize("first", ["x,y\na,1\nb,2\n", "city,y\n" + "a,1\nb,2\n" * 3])
+def test_a_first_table_of_labels_is_no_block_of_settings(read_saved, first):
+    with pytest.raises(InputError, match="second table"):
+        read_saved(first + "\nx,z,y\n" + "1,2,3\n" * 20)
+
+
+@pytest.mark.parametrize("table", [NUMBERS_FIRST, TEXT_FIRST], ids=["numbers", "text"])
+@pytest.mark.parametrize(
+    "notes", ["Source: ONS\nTotal,,42\n", "\nTable 3: Prices,,\nTotal rows:,30,\n"]
+)
+def test_totals_may_stand_among_the_notes(read_saved, table, notes):
+    found, columns = read_saved(table + notes)
+    assert (columns["y"], found.dropped) == (list(range(300)), 0)
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_last_rows_of_levels_and_flags_are_rows(read_text, small_pieces, gap):
+    rows = "University of California Los Angeles,{0},yes\nMIT,{0},no\n"
+    content = "school,age,y\n" + rows.format(20) * 40 + gap + rows.format("") * 10
+    assert read_text(content, ignore=["age"])[1]["y"] == [1, 0] * 50

@@ -248,3 +248,26 @@ def test_a_workbook_that_would_fill_memory_is_refused(book, tmp_path, monkeypatc
         archive.writestr("xl/padding.xml", bytes(2**21))
     with pytest.raises(InputError, match="unpacks to 2 MB"):
         read(book)
+
+
+@pytest.mark.parametrize("header", ["x,y\n", ""])
+@pytest.mark.parametrize(("row", "x"), [("–1.5,–3", -1.5), ("¥100,¥300", 100), ("1’000,₹3", 1000)])
+def test_a_first_row_of_numbers_is_data_however_they_are_written(read_text, header, row, x):
+    _, columns = read_text(f"{header}{row}\n1,2\n3,5\n4,9\n", "y" if header else "column2")
+    assert next(iter(columns.values())) == [x, 1, 3, 4]
+
+
+def test_a_first_row_with_a_date_in_words_is_data(read_text):
+    rows = "".join(f"1970-01-0{day},{day}\n" for day in range(3, 8))
+    assert read_text("day,y\n2 Jan 1970,\n" + rows)[0].dropped == 1
+
+
+@pytest.mark.parametrize("row", ["z,12.50-,3.10-", "z,<0.5,<0.1", "z,<LOD,<LOD", "a,5 kg,7 kg"])
+def test_a_first_row_of_readings_is_refused_and_not_taken_for_units(read_text, row):
+    with pytest.raises(InputError, match='"x" has text in row 2'):
+        read_text(f"c,x,y\n{row}\n" + "a,1,2\nb,3,5\n" * 4)
+
+
+def test_settings_above_the_table_may_name_the_target(read_text):
+    _, columns = read_text("Variable,y\nYear,2024\nStation,42\n\nx,z,y\n" + "1,2,3\n" * 9)
+    assert columns["y"] == [3] * 9

@@ -99,3 +99,24 @@ def test_the_name_of_the_output_chooses_its_format(predict):
 def test_a_file_that_does_not_suit_the_model_is_refused(predict, content, message):
     with pytest.raises(InputError, match=message):
         predict(content)
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize(
+    ("header", "early", "late"),
+    [(",kind,y", ",a,1", ",b,"), (",kind,y", ",a,1", ",b,TBD"), (",y", ",1", ","), ("", "", "")],
+)
+@pytest.mark.parametrize("name", ["University of California Los Angeles", "Yale", "Yale: Law"])
+def test_last_rows_of_text_are_predicted_for(read_text, predict, gap, header, early, late, name):
+    encoding = read_text("school,y\n" + f"MIT,1\n{name},2\n" * 2)[0].encoding
+    content = f"school{header}\n" + f"MIT{early}\n" * 9 + f"{gap}{name}{late}\nMIT{late}\n"
+    rows, _ = predict(content, encoding)
+    assert [row[0] for row in rows[1:] if row[-1]] == ["MIT"] * 9 + [name, "MIT"]
+
+
+@pytest.mark.parametrize(
+    "last", ["University of California Los Angeles,a", "\nMIT", "University of Texas, Austin,a,?"]
+)
+def test_a_last_row_with_the_wrong_number_of_cells_is_refused(predict, last):
+    with pytest.raises(InputError, match="but the table has 3 columns"):
+        predict("school,kind,x\n" + "MIT,a,1\n" * 9 + last)

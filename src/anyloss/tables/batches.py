@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
+from anyloss.tables.columns import Meaning
 from anyloss.tables.layout import Layout
 
 
@@ -72,10 +73,13 @@ class Part(Protocol):
     @property
     def separator(self) -> str | None: ...
 
-    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
+    def batches(
+        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+    ) -> Iterator[Batch]:
         """The rows in order, with at least the `needed` columns.
 
         Columns in `plain`, which may change between batches, have held nothing but plain numbers
-        so far, and may be parsed as such in place of text.
+        so far, and may be parsed as such in place of text. `known` are the meanings that a
+        model has for its columns: there are some only if the rows are read to be predicted for.
         """
         ...

@@ -10,7 +10,9 @@ from anyloss.tables import dates, gaps
 from anyloss.tables.columns import Labels, Meaning, loose, quoted
 
 # "None" and "-" are fair answers in a column of text, and gaps only among numbers or dates.
-TEXT_GAP = r"^(|n\.?/?a\.?|#n/a|<na>|-?nan|null|\\n|\?+|\*{3,}|#[a-z/0]+[!?])$"
+TEXT_GAP = (
+    r"^(|n\.?/?a\.?|#n/a|<na>|-?nan|null|\\n|\?+|\*{3,}|#[a-z/0]+[!?]|__hive_default_partition__)$"
+)
 GAP = TEXT_GAP + r"|^(none|nil|nat|missing|n\.?/?d\.?|[-–—.*…]+|[$€£] *-)$"
 
 _YES, _NO = ("yes", "y", "true", "t", "1", "1.0"), ("no", "n", "false", "f", "0", "0.0")
@@ -34,12 +36,11 @@ def is_number(cells: pl.Expr, decimal: str) -> pl.Expr:
     sign, before, after = "[-+−–]", rf"\p{{Sc}}[{_SPACE}]*", rf"([{_SPACE}]*[\p{{Sc}}%])?"
     signed = f"({sign}?({before})?|{before}{sign}){digits}{after}"
     in_accounts = rf"({before})?\(({before})?{digits}{after}\)"
-    minus_last = f"{whole}{mark}[0-9]+-"  # as ledgers write it; with no decimals it may be a grade
-    return cells.str.contains(f"^({signed}|{in_accounts}|{minus_last})$")
+    return cells.str.contains(f"^({signed}|{in_accounts})$")
 
 
 def _written_numbers(cells: pl.Expr, decimal: str) -> pl.Expr:
-    bare = cells.str.replace("^(.*)-$|[(−–]", "-$1").str.replace_all(f"[^-0-9e{decimal}]", "")
+    bare = cells.str.replace("[(−–]", "-").str.replace_all(f"[^-0-9e{decimal}]", "")
     return pl.when(is_number(cells, decimal)).then(_plain_numbers(bare, decimal))
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice
 from typing import IO
 
@@ -12,6 +12,7 @@ import polars as pl
 
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch, Origin
+from anyloss.tables.columns import Meaning
 from anyloss.tables.ending import Ending
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout, find_separator, split
 from anyloss.tables.text import FIRST_LINES, MAX_ROW, pieces
@@ -39,8 +40,11 @@ class Delimited:
         list(islice(split(rest, self.separator), self.layout.start))
         self._head = "".join(rest).encode()
 
-    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
-        return Ending(self.layout, self._gaps, self.notices).table(self._rows(plain))
+    def batches(
+        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+    ) -> Iterator[Batch]:
+        ending = Ending(self.layout, self._gaps, self.notices, predicting=bool(known))
+        return ending.table(self._rows(plain))
 
     def _rows(self, plain: Collection[str]) -> Iterator[Batch]:
         number = self.layout.start + 1

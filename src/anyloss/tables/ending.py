@@ -23,15 +23,17 @@ _CREDIT = re.compile(
     r"(?i)©|\(c\) *[0-9]{4}|copyright +[©(0-9]|(data )?(source|note)s? *:|page +[0-9]+ +of"
     r"|(last )?(exported|generated|printed|downloaded|updated)( *:| (on|at|by|from)\b)"
 )
-_REMARK = re.compile(r"^[#*†(\[-]|:|(?i:\b(total|copyright)\b)")
+_FOOTNOTE = re.compile(r"[#*†(\[-]")
+_REMARK = re.compile(r"(?i):|\b(total|copyright)\b")
+_TOTALS = re.compile(r"(?i)(grand )?totals?(.*:)?")
 _RULE = re.compile(r"[-=_*`]{3,}|\x1a")  # a line drawn under the table, or DOS's end of file
+_SLIP = re.compile(r"[<>]|[-+]?[0-9]")  # how `5 kg` and `<LOD` start, and a heading seldom does
 _SENTENCE = 5  # words; a name in a column of text seldom has as many
 
 
 @dataclass(frozen=True)
 class _Row:
-    """A row that is not plainly data. It is `apart` if an empty row is above it, with no values
-    between."""
+    """A row is `apart` if an empty row is above it, with no values between."""
 
     number: int
     cells: list[str]
@@ -47,13 +49,18 @@ class _Row:
 class Ending:
     """Passes on the rows of the table, and adds to `notices` what it leaves out.
 
+    A row that could be data is passed on with all above it, and is refused later if it is unfit.
     `gaps` are the user's own spellings of a missing value.
     """
 
-    def __init__(self, layout: Layout, gaps: Collection[str], notices: list[str]) -> None:
+    def __init__(
+        self, layout: Layout, gaps: Collection[str], notices: list[str], predicting: bool
+    ) -> None:
         self._layout, self._gaps, self._notices = layout, gaps, notices
+        self._predicting = predicting
         self._held: list[Batch] = []  # what has come since the last row that was plainly data
         self._doubtful: list[_Row] = []  # its last rows
+        self._latest: list[_Row] = []  # the last filled row so far, which may head the next batch
         self._last_filled = layout.start
         self._empty = self._empty_above_value = 0  # counts of the empty rows so far
 
@@ -98,13 +105,14 @@ class Ending:
 
         # Headings hold no value, and the row below them does.
         above_values = map(row, np.flatnonzero(~has_value[:-1] & has_value[1:])[:MAX_NOTES])
-        for candidate in chain(self._doubtful[-1:] if has_value[0] else [], above_values):
+        for candidate in chain(self._latest if has_value[0] else [], above_values):
             if self._is_header(candidate):
                 raise second_table(candidate.number)
+        self._latest = [row(-1)]
 
         tail: list[_Row] = []
         for at in reversed(range(len(filled))):
-            if len(tail) == MAX_NOTES or self._is_data(last := row(at)):
+            if len(tail) == MAX_NOTES or self._ends_doubt(last := row(at)):
                 self._doubtful = []
                 break
             tail.append(last)
@@ -118,12 +126,32 @@ class Ending:
         self._empty_above_value = above_value[-1]
         return empty > above_value[:-1]
 
-    def _is_data(self, row: _Row) -> bool:
+    def _ends_doubt(self, row: _Row) -> bool:
+        """Totals look like data, but may stand among the notes as well as above them."""
+        return self._could_be_data(row) and not _TOTALS.fullmatch(self._first(row)[1])
+
+    def _could_be_data(self, row: _Row) -> bool:
         if row.ragged:
             return False
-        if all(is_value(cell) for at, cell in enumerate(row.cells) if at in self._layout.numeric):
+        words, numeric = self._words(row), self._layout.numeric
+        fits = all(is_value(words[at]) for at in numeric & words.keys())
+        # One cell of text is no use to a fit, but may be all that a prediction needs.
+        if fits and (self._predicting or (numeric and numeric <= words.keys())):
             return True
-        return row.has_value and not _CREDIT.match(row.text)
+        if self._is_labelled(row) and (row.apart or not fits):
+            return False
+        at, first = self._first(row)
+        if at in numeric and (first.endswith(":") or len(first.split()) >= _SENTENCE):
+            return False
+        return row.has_value or len(words) > 1
+
+    def _is_labelled(self, row: _Row) -> bool:
+        """Whether a row starts as a credit does, or as totals that hold no values."""
+        is_totals = not row.has_value and _TOTALS.fullmatch(self._first(row)[1])
+        return bool(is_totals or _CREDIT.match(row.text))
+
+    def _first(self, row: _Row) -> tuple[int, str]:
+        return next(iter(self._words(row).items()), (0, ""))
 
     def _words(self, row: _Row) -> dict[int, str]:
         cells = enumerate(row.cells)
@@ -137,22 +165,32 @@ class Ending:
             return False
         if list(map(loose, row.cells)) == list(map(loose, self._layout.header or ())):
             return True
-        over_numbers = {words[at] for at in self._layout.numeric & words.keys()}
+        cells = (words[at] for at in self._layout.numeric & words.keys())
+        over_numbers = {cell for cell in cells if not _SLIP.match(cell)}
         return len(over_numbers) > 1 or (row.apart and (row.ragged or bool(over_numbers)))
 
     def _opens_notes(self, row: _Row) -> bool:
         """A row that is cut short, or has a slip or a gap, must not pass for a note."""
-        if _CREDIT.match(row.text) or (row.ragged and _RULE.fullmatch(row.text)):
+        if self._could_be_data(row):
+            return False
+        if self._is_labelled(row) or (row.ragged and _RULE.fullmatch(row.text)):
             return True
-        at, first = next(iter(self._words(row).items()), (0, ""))
+        at, first = self._first(row)
         if not any(map(str.isalpha, first)):
             return False
-        words, among_numbers = len(first.split()), at in self._layout.numeric
+        among_numbers = at in self._layout.numeric
         if row.has_value:
-            return row.apart and (among_numbers or words > 1 or ":" in first)
-        if row.apart or words >= _SENTENCE or _REMARK.search(first):
+            return row.apart and (among_numbers or first.endswith(":"))
+        if _FOOTNOTE.match(first):
             return True
-        return (words > 1 or row.ragged) if among_numbers else (row.ragged and words > 2)
+        is_sentence = len(row.text.split()) >= _SENTENCE
+        if not among_numbers and (self._predicting or len(self._words(row)) > 1):
+            # A long name may start a row that has lost a cell, or gained one at a comma.
+            return is_sentence and row.text.endswith(".")
+        if row.apart or is_sentence or _REMARK.search(first):
+            return True
+        is_phrase = len(first.split()) > 2
+        return (is_phrase or row.ragged) if among_numbers else (is_phrase and row.ragged)
 
 
 def _has_value(frame: pl.DataFrame, numeric: Collection[int]) -> np.ndarray:

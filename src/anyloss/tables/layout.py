@@ -2,26 +2,34 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 
+import polars as pl
+
 from anyloss.errors import InputError
+from anyloss.tables import dates
 from anyloss.tables.cells import is_gap
 from anyloss.tables.columns import loose, shielded
 
 SAMPLE_ROWS = 120
 _MAX_UNIT_ROWS = 4
+_MAX_SETTINGS = 5  # lines like `Year,2024` in a row; more of them are a table
 
 _SEPARATORS = "\t;|, "
 _SEVERAL_VALUES = re.compile(r",.*,|^(?!.*[0-9]:[0-9]) *\S+ +\S")
 # Near enough to tell data from headings: a number with its signs, a date or a time.
 _VALUE = re.compile(
-    r"[-+−($€£ ]*[.,]?\d+((\.\d*|,\d+|[-+/:'T\xa0\u202f]\d+|(?<![,.]\d) \d{3}| \d\d?:\d\d)*)"
-    r"([eE][-+]?\d+)?\s?[%$€£)Z]?"
+    r"[-+−–($\s]*[.,]?\d+"
+    r"((\.\d*|,\d+|[-+/:'’T\xa0\u2009\u202f]\d+|(?<![,.]\d) \d{3}| \d\d?:\d\d)*)"
+    r"([eE][-+]?\d+)?\s?([%$]\)?|[)Z])?"
 )
+# Digits with no letters, a limit of detection or an infinity: no number, perhaps, but no unit.
+_READING = re.compile(r"[\W_]*\d[\W\d_]*|[<>≤≥].*|[-+]?inf(inity)?")
 
 
 @dataclass(frozen=True)
@@ -137,7 +145,7 @@ def find_layout(
         return Layout(None, len(rows[start]), start, _skipped(filled, start), numeric)
 
     top = max(merits, key=merits.__getitem__)
-    if any(_heads_values(at, rows[at], wanted, values) for at in filled if at < top - 2):
+    if any(_heads_table(at, rows, rows[top], wanted, values) for at in filled if at < top - 2):
         raise second_table(top + 1)
     header = _without_comment_mark(rows[top], width)
     notices = _skipped(filled, top)
@@ -170,16 +178,29 @@ def _without_notes(
     return body if any(values[at] for at in body[-2:]) else list(filled)
 
 
-def _heads_values(
-    at: int, row: Sequence[str], wanted: set[str], values: Mapping[int, set[int]]
+def _heads_table(
+    at: int,
+    rows: Sequence[Sequence[str]],
+    header: Sequence[str],
+    wanted: set[str],
+    values: Mapping[int, set[int]],
 ) -> bool:
-    """Whether a row names a wanted column, and the two rows below it have values there."""
-    named = {j for j, cell in enumerate(row) if loose(cell) in wanted} - values[at]
-    return bool(named & values.get(at + 1, set()) & values.get(at + 2, set()))
+    """Whether a row above the header names a wanted column, and has values below it there."""
+    row = [loose(cell) for cell in rows[at]]
+    named = {j for j, cell in enumerate(row) if cell in wanted} - values[at]
+    # In a block of settings, such as `Variable,y` over `Year,2024`, a name is the value of one.
+    is_setting = _count_filled(row) == 2 and row[0] not in map(loose, header)
+    is_setting &= values.get(at + 1) == {1}
+    below = range(at + 1, at + 1 + (_MAX_SETTINGS + 1 if is_setting else 2))
+    return bool(named.intersection(*(values.get(each, ()) for each in below)))
 
 
 def is_value(cell: str) -> bool:
-    return len(cell) < 60 and _VALUE.fullmatch(cell.strip()) is not None
+    if len(cell) >= 60:
+        return False
+    if not cell.isascii():
+        cell = "".join("$" if unicodedata.category(sign) == "Sc" else sign for sign in cell)
+    return _VALUE.fullmatch(cell.strip()) is not None
 
 
 def _count_filled(row: Sequence[str]) -> int:
@@ -207,16 +228,20 @@ def _is_units(
     numeric: Collection[int],
     is_missing: Callable[[str], bool],
 ) -> bool:
-    """Whether a row has words over the numbers. A word that recurs among them is not a unit."""
-    cells = {j: cell for j, cell in enumerate(row) if j in numeric}
-    words = {j: cell for j, cell in cells.items() if not is_missing(cell)}
-    if not words or any(map(is_value, words.values())):
+    """Whether a row has words over the numbers, and no cell that could be data: a reading, a date,
+    or anything that recurs in its column."""
+    filled = {j: loose(cell) for j, cell in enumerate(row) if not is_missing(cell)}
+    words = [cell for j, cell in filled.items() if j in numeric]
+    if not words or any(is_value(row[j]) or _READING.fullmatch(filled[j]) for j in filled):
         return False
-    if any(below[j] == word for below in data for j, word in words.items() if j < len(below)):
+    if any(filled.get(j) == loose(cell) for below in data for j, cell in enumerate(below)):
+        return False
+    if dates.parts(pl.Series(list(filled.values())))["year"].count():
         return False
     # Over the only column of numbers a word may be a slip, unless it is alone or in brackets.
     alone = len(row) > 1 and _count_filled(row) == 1
-    return len(cells) > 1 or alone or all(word.strip()[0] in "([" for word in words.values())
+    several = sum(j < len(row) for j in numeric) > 1
+    return several or alone or all(word[0] in "([" for word in words)
 
 
 def _skipped(filled: Iterable[int], top: int) -> tuple[str, ...]:

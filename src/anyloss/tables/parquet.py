@@ -1,15 +1,16 @@
 """A Parquet file, with the columns that its folders stand for."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote
 
 import polars as pl
 
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch
-from anyloss.tables.columns import quoted
+from anyloss.tables.columns import Meaning, quoted
 from anyloss.tables.layout import Layout
 
 _MAX_DECIMAL_DIGITS = 38  # Polars holds a decimal in 128 bits
@@ -32,7 +33,9 @@ class Parquet:
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self._file)
 
-    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
+    def batches(
+        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+    ) -> Iterator[Batch]:
         total = self._scan().select(pl.len()).collect().item()
         step = max(self._batch_cells // self.layout.width, 1)
         columns = list(self._columns(needed))
@@ -60,15 +63,7 @@ class Parquet:
             yield pl.repeat(value, pl.len(), dtype=pl.String).alias(name)
 
 
-def _partition(path: str, stored: Collection[str]) -> dict[str, str | None]:
+def _partition(path: str, stored: Collection[str]) -> dict[str, str]:
     """The columns that folders named like year=2024 hold, and the file does not."""
     folders = (folder.partition("=") for folder in Path(path).parent.parts)
-    keys = dict.fromkeys((key for key, equals, _ in folders if key and equals), pl.String)
-    implied = [key for key in keys if key not in stored]
-    if not implied:
-        return {}
-    # As text, so that the code 007 keeps its zeros.
-    scan = pl.scan_parquet(path, glob=False, hive_partitioning=True, hive_schema=keys)
-    return {
-        column.name: next(iter(column), None) for column in scan.select(implied).head(1).collect()
-    }
+    return {key: unquote(text) for key, _, text in folders if key and text and key not in stored}

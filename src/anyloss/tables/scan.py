@@ -140,7 +140,8 @@ class Scan:
                     self._before = {theirs.find(name): m for name, m in self._known.items()}
                 needed = self.layout.names if self._keeps_text else self.wanted
                 names = {theirs.find(name): name for name in needed}
-                batches = part.batches(names, self._plain)
+                known = {theirs.find(name): meaning for name, meaning in self._before.items()}
+                batches = part.batches(names, self._plain, known)
                 for batch in _without_empty_rows(batches, keep_inner=self._keeps_text):
                     self.last_row = batch.frame.row(-1)
                     frame = pl.DataFrame({new: batch.frame[old] for old, new in names.items()})

@@ -1,7 +1,7 @@
 """A sheet of an Excel workbook."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import IO
@@ -10,9 +10,9 @@ import fastexcel
 import polars as pl
 
 from anyloss.errors import InputError, did_you_mean
-from anyloss.tables import xlsx
+from anyloss.tables import xlsx, zones
 from anyloss.tables.batches import Batch
-from anyloss.tables.columns import listed, loose, quoted
+from anyloss.tables.columns import Meaning, listed, loose, quoted
 from anyloss.tables.ending import Ending
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout
 
@@ -40,14 +40,18 @@ class Workbook:
         texts = self._cells("string")
         layout = find_layout(_top(texts), expected, gaps)
         self.layout = replace(layout, notices=layout.notices + notices)
-        # Read as text, a number keeps only nine decimals, so the numbers are read again.
-        texts, numbers = texts[layout.start :], self._cells("float")[layout.start :]
-        columns = map(self._column, range(texts.width), texts, numbers)
-        self._frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
+        self._texts = texts[layout.start :]
 
-    def batches(self, needed: Collection[str], plain: Collection[str]) -> Iterator[Batch]:
-        rows = Batch.starting_at(self.layout.start + 1, self._frame)
-        for batch in Ending(self.layout, self._gaps, self.notices).table([rows]):
+    def batches(
+        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+    ) -> Iterator[Batch]:
+        names = self.layout.names
+        # Read as text, a number keeps only nine decimals, so the numbers are read again.
+        numbers = self._cells("float")[self.layout.start :]
+        columns = map(self._column, range(len(names)), self._texts, numbers, map(known.get, names))
+        frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+        ending = Ending(self.layout, self._gaps, self.notices, predicting=bool(known))
+        for batch in ending.table([Batch.starting_at(self.layout.start + 1, frame)]):
             for cells in (batch.frame[name] for name in needed):
                 if cells.dtype == pl.String and (at := cells.index_of(xlsx.UNSAVED)) is not None:
                     raise InputError(
@@ -57,7 +61,9 @@ class Workbook:
                     )
             yield batch
 
-    def _column(self, at: int, texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    def _column(
+        self, at: int, texts: pl.Series, numbers: pl.Series, known: Meaning | None
+    ) -> pl.Series:
         dotted = texts.str.contains(".", literal=True)
         if (
             dotted.any()
@@ -67,7 +73,8 @@ class Workbook:
             # 1.234 is plain as a number, but typed as text it depends on the sheet's decimal mark.
             return texts
         early = texts.str.contains(_EARLY_DATE).fill_null(False)
-        if early.any():
+        # A model of format 1 was fitted on durations as those dates, and still expects them.
+        if early.any() and not (known and known.zone == zones.OWN):
             days = self._durations.to_series(at).dt.total_milliseconds() / _MILLISECONDS_A_DAY
             # No date is below 1, so a column that is was formatted as a time.
             is_time = (days < 1).any() and 2 * early.sum() > days.count()
