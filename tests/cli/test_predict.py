@@ -1,9 +1,13 @@
 import csv
 import io
+import re
+import shlex
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 
 from anyloss import InputError, Regressor, load
 from cli.running import fitted, refusal, run
@@ -106,3 +110,28 @@ def test_a_code_that_the_model_remembers_is_missing_in_python_too(tmp_path):
     for rows in [[77]], pl.DataFrame({"x": [77]}):
         with pytest.raises(InputError, match="missing value"):
             load(model).predict(rows)
+
+
+def test_a_model_of_format_1_reads_durations_as_the_dates_that_it_was_fitted_on(tmp_path):
+    """Version 0.2.0 wrote the model, and made these predictions."""
+    with xlsxwriter.Workbook(tmp_path / "new.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, (name, shown, days) in enumerate(
+            [("took", "[h]:mm", [0.25, 1.5, 70]), ("start", "h:mm", [0, 0.75, 0.5])]
+        ):
+            sheet.write_column(0, at, [name, *days], book.add_format({"num_format": shown}))
+    model = Path(__file__).parents[1] / "models" / "format_1_durations.json"
+    status, out, err = run("predict", model, "new.xlsx")
+    assert status == 0, err
+    assert pl.read_csv(out.encode())["prediction"].to_list() == pytest.approx([1.5, 7, 141])
+
+
+@pytest.mark.parametrize("name", ["rooms", "bed rooms", "class"])
+def test_the_advice_for_a_word_among_few_numbers_works_as_typed(tmp_path, name):
+    rows = "".join(
+        f"{rooms},{i % 5},{i}\n" for i, rooms in enumerate(["studio"] * 30 + [*"123456"])
+    )
+    (tmp_path / "flats.csv").write_text(f"{name},z,y\n{rows}")
+    fit = "flats.csv", "--target", "y"
+    advice = re.search(r"add (--feature .*['\"])\. If", refusal(run("fit", *fit)))
+    assert {f"{name}=studio", "z"} <= set(fitted(*fit, *shlex.split(advice[1]))["coef"])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from anyloss.errors import InputError
 from anyloss.tables import cells
 from anyloss.tables.columns import Meaning
+from anyloss.tables.levels import Positions
 
 
 def table_of(*cells, separator="\t"):
@@ -22,7 +23,6 @@ def told(table):
     ("written", "values"),
     [
         (["$65,548 ", "-$5", "$-6", "($1,200.50)"], [65548, -5, -6, -1200.5]),
-        (["1,234.50-", "7", "0.25-"], [-1234.5, 7, -0.25]),
         (["24%", "+1.5 %", "−3%"], [24, 1.5, -3]),
         (["1,234", "2,192,098", "12,34,567"], [1234, 2192098, 1234567]),
         (["1.234", "1.234,5 €", "1\u00a0234,5"], [1234, 1234.5, 1234.5]),
@@ -202,3 +202,68 @@ def test_a_closing_mark_or_a_wide_letter_makes_no_new_level(read_text, slip):
     table, columns = read_text("city,y\n" + "Oslo,1\nBern,2\n" * 3 + f"{slip},3\n")
     assert columns == {"city=Oslo": [1, 0] * 3 + [1], "y": [1, 2] * 3 + [3]}
     assert table.notices == []
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [["x²", "x2", "x₂"], ["①", "1"], ["10²", "102"], ["1.", "1"], ["0.5-", "1.0-", "1.5-"]],
+)
+def test_levels_that_only_look_alike_stay_apart(read_text, levels):
+    written = [*levels, "a", "b", "c", "d"] * 3
+    _, columns = read_text(table_of("(none)", *written))
+    for level in levels:
+        assert columns[f"x={level}"] == [0, *(cell == level for cell in written)]
+
+
+@pytest.mark.parametrize(("usual", "rare"), [("1", "\uff11"), ("\uff11", "1")])
+def test_a_wide_digit_is_the_same_level(read_text, usual, rare):
+    _, columns = read_text(table_of(usual, usual, rare, "01", *["(a)", "b"] * 3))
+    assert columns[f"x={usual}"] == [1, 1, 1] + [0] * 7
+
+
+def test_a_new_spelling_finds_the_closest_level():
+    positions = Positions(["Oslo", "Oslo.", "007"])
+    assert [positions[text] for text in ("oslo", "OSLO.", "7", "Bern")] == [0, 1, 2, -1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[10, 20, 50, 10], [1950, 1955, 1960], [1950, 1953, 1961], [0, 5, 10], [1, 1, 4, 4], [1, 500]],
+)
+def test_an_unnamed_first_column_that_is_no_index_is_kept(read_text, values):
+    _, columns = read_text(",x,y\n" + "".join(f"{value},1,2\n" for value in values))
+    assert columns["column1"] == values
+
+
+def test_the_index_of_a_shuffled_sample_is_left_out(read_text, small_pieces):
+    rows = "".join(f"{i * 37 % 1009},1,2\n" for i in range(400))
+    assert list(read_text(",x,y\n" + rows)[1]) == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "written", [["1", "2", "3+"], ["a", "b", "c"], ["007", "012", "100"]], ids=lambda w: w[-1]
+)
+@pytest.mark.parametrize("first", [".", "x"])
+def test_category_takes_the_place_of_a_column_with_the_same_levels(read_text, written, first):
+    _, columns = read_text(table_of(*written * 2), features=[first, "category(x)"])
+    assert list(columns) == [f"x={written[1]}", f"x={written[2]}", "y"]
+
+
+def test_category_stands_beside_a_column_of_numbers(read_text):
+    _, columns = read_text(table_of(1, 2, 3), features=[".", "category(x)"])
+    assert list(columns) == ["x", "x=2", "x=3", "y"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [9.99, 9.99, 4.99, 19.99, 9.99, -9.99, 14.99, 9.99, -9.99, 4.99, 9.99],
+        [99.99, 99.99, 89.5, 120, -99.99, -99.99],
+        [4.5, 5.25, 6, -9.99, -9.99],
+        [*range(23), -9, -9],
+    ],
+)
+def test_refunds_and_cold_days_are_kept_with_a_notice(read_text, values):
+    table, columns = read_text(table_of(*values))
+    assert columns["x"] == values
+    assert f"pass --na {min(values)}." in told(table)

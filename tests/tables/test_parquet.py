@@ -45,3 +45,18 @@ def test_a_decimal_too_wide_to_read_is_named_as_the_cause(wide_decimals):
 @pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1 cannot open such a file")
 def test_a_decimal_too_wide_to_read_can_be_ignored(wide_decimals):
     assert read(wide_decimals, ignore=["d"])[1] == {"x": [3, 5], "y": [1, 2]}
+
+
+def test_a_saved_index_of_dates_is_not_said_to_count_rows(tmp_path):
+    days = pd.to_datetime(["2024-01-01", "2024-03-01"])
+    pd.DataFrame({"x": [1, 2], "y": [3, 5]}, days).to_parquet(tmp_path / "t")
+    assert "the index that a data frame was saved with" in read(tmp_path / "t")[0].notices[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "added"), [("lr=0.1,bs=3", {}), ("run=1/run=2", {"run": [2, 2]})]
+)
+def test_any_folder_with_an_equals_sign_can_be_read(tmp_path, folder, added):
+    (tmp_path / folder).mkdir(parents=True)
+    pl.DataFrame({"x": [1, 2], "y": [3, 5]}).write_parquet(tmp_path / folder / "a.parquet")
+    assert read(tmp_path / folder / "a.parquet")[1] == {"x": [1, 2], "y": [3, 5]} | added

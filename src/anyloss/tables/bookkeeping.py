@@ -1,7 +1,7 @@
 """Parts of a table that are not data: a last row of totals, and a column that counts the rows."""
 
-import math
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,29 +17,47 @@ _INDEX = re.compile(
     r"(?i:(.*[ _.])?id|index|idx|row[ _.]?(id|num|number|no)?|no\.?|#|unnamed: \d+)|.*[a-z]I[dD]"
 )
 _TOTAL = re.compile(r"\b(total[es]?|totaal|sum|sums|summe|suma?|gesamt|all|overall)\b")
+# Numbers further apart than this, on average, are likelier to be measurements than an index.
+_MAX_SPACING = 10
+
+
+def is_saved_index(name: str) -> bool:
+    return bool(_STORED_INDEX.fullmatch(name))
 
 
 def counts_rows(scan: Scan, name: str) -> bool:
-    """Whether a column with no name, or an index's, numbers the rows, in whichever order.
+    """Whether a column with no name, or an index's, gives each row its own number, in any order.
 
-    A data frame's own index need not be consecutive, since the frame may have been filtered.
+    A data frame's own index need not be consecutive, since the frame may have been filtered. It
+    then starts near zero and has uneven steps, unlike years or doses.
     """
-    if _STORED_INDEX.fullmatch(name):
-        return True
     unnamed = name in scan.layout.unnamed
     of_frame = bool(_ROW_NAMES.fullmatch(name)) or (unnamed and name == scan.layout.names[0])
     if scan.surveys[name].kind() != "number" or not (of_frame or unnamed or _INDEX.fullmatch(name)):
         return False
-    n, total, least, most = 0, 0.0, np.inf, -np.inf
-    for batch in scan.batches:
-        values, _ = read_values(batch.frame[name], NUMBER)
-        if not np.isfinite(values).all() or (values % 1).any():
+    n, step, first, least, most = 0, 0, None, np.inf, -np.inf
+    for values in _numbers(scan, name):
+        if not (abs(values) < 2**53).all() or (values % 1).any():
             return False
-        n, total = n + len(values), total + values.sum()
+        n += len(values)
+        first = values[0] if first is None else first
         least, most = values.min(initial=least), values.max(initial=most)
-    if of_frame and least >= 0:
-        return True
-    return most - least == n - 1 and math.isclose(total, n * (least + most) / 2, rel_tol=1e-14)
+        if step != 1:
+            step = np.gcd.reduce((values - first).astype(int), initial=step)
+    span = most - least + 1
+    starts_early = 0 <= least * n < _MAX_SPACING * span
+    is_filtered = of_frame and starts_early and step == 1 and span < _MAX_SPACING * n
+    if span != n and not is_filtered:
+        return False
+    seen = np.zeros(int(span), bool)
+    for values in _numbers(scan, name):
+        seen[(values - least).astype(int)] = True
+    return np.count_nonzero(seen) == n
+
+
+def _numbers(scan: Scan, name: str) -> Iterator[np.ndarray]:
+    columns = (batch.frame[name] for batch in scan.batches)
+    return (read_values(column, NUMBER)[0] for column in columns if len(column))
 
 
 def drop_totals(scan: Scan, unlabelled: bool = True) -> str | None:

@@ -1,13 +1,16 @@
 """Which of a file's columns go into a fit, and as what."""
 
+import ast
+import keyword
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS, ORDER
-from anyloss.tables.bookkeeping import counts_rows
+from anyloss.tables.bookkeeping import counts_rows, is_saved_index
 from anyloss.tables.columns import Kind, Meaning, Names, listed, quoted
 from anyloss.tables.encoding import Encoding
 from anyloss.tables.features import Feature
@@ -16,6 +19,7 @@ from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
 
 _NESTED = "lists or other values that a model cannot use"
+_FEW_LEVELS = 50  # with more, a word among numbers is a slip, and not a level
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class Choice:
         if None in self._entries:
             others = ignored | set(self._fixed)
             self._default = [name for name in layout.names if name not in others]
+        self._computed = {name for feature in self._named for name in feature.computed_from()}
+        self._computed.update(self._fixed, filter(None, [self.keys.get(ORDER)]))
         wanted = {*self._fixed, *self._default, *(n for f in self._named for n in f.inputs)}
         wanted.update(self.keys.values())
         check_unique(layout, wanted)
@@ -84,22 +90,34 @@ class Choice:
 
     def _features(self, scan: Scan) -> list[Feature]:
         """The entries in order, with the usable default columns in place of "."."""
-        named = {feature.text for feature in self._named}
+        # The levels of such a column are the very columns that category() makes of it.
+        replaced = {name for name in self._alone_in_category() if self._has_levels(scan, name)}
+        named = {feature.text for feature in self._named} | replaced
         reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in named}
         for reason in dict.fromkeys(filter(None, reasons.values())):
             left = listed([name for name in reasons if reasons[name] == reason])
             scan.notices.append(f"Left out {left}: {reason}.")
         usable = [Feature.column(name) for name in self._default if not reasons.get(name)]
         features = [f for entry in self._entries for f in ([entry] if entry else usable)]
+        features = [feature for feature in features if feature.text not in replaced]
         if not features:
             raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
         return features
 
+    def _alone_in_category(self) -> set[str]:
+        calls = (feature for feature in self._named if isinstance(feature.tree, ast.Call))
+        return {name for feature in calls for name in feature.as_categories()}
+
+    def _has_levels(self, scan: Scan, name: str) -> bool:
+        """Whether a column that is inside category() is read as text."""
+        survey = scan.surveys[name]
+        if survey.kind() == "number" and name not in self._computed:
+            return bool(survey.sorts["word"]) or survey.is_codes()
+        return survey.kind() == "category"
+
     def _kinds(self, scan: Scan, features: Sequence[Feature]) -> Iterator[tuple[str, Kind]]:
         """What each column in use holds. Numbers that enter no arithmetic may be a category."""
         used = {*self._fixed, *(name for feature in features for name in feature.inputs)}
-        computed = {name for feature in self._named for name in feature.computed_from()}
-        computed.update(self._fixed, filter(None, [self.keys.get(ORDER)]))
         forced = {name for feature in self._named for name in feature.as_categories()}
         for name in scan.wanted:
             if name not in used and name not in self.keys.values():
@@ -108,7 +126,7 @@ class Choice:
             if survey.sorts["other"]:
                 raise InputError(f'Column "{name}" holds {_NESTED}.')
             kind = survey.kind() or "number"
-            if kind == "number" and name not in computed:
+            if kind == "number" and name not in self._computed:
                 if name not in used or (name in forced and survey.sorts["word"]):
                     kind = "category"
                 elif survey.is_codes():
@@ -118,13 +136,20 @@ class Choice:
                     )
             yield name, kind
 
-    def advice(self, name: str) -> str:
+    def advice(self, scan: Scan, name: str) -> str:
         """What to do about a bad cell in a column."""
         needed = [*self._fixed, *self.keys.values()]
         if name in needed or any(name in feature.inputs for feature in self._named):
-            return "Fix the cell, or empty it to leave the row out."
-        word = name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
-        return f"Fix the cell or pass --ignore {word}."
+            advice = "Fix the cell, or empty it to leave the row out."
+        else:
+            word = name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
+            advice = f"Fix the cell or pass --ignore {word}."
+        survey = scan.surveys[name]
+        is_few = len(survey.texts) <= _FEW_LEVELS and not survey.is_mostly_distinct()
+        if not (is_few and self._has_levels(scan, name)):
+            return advice
+        defaults = "" if self._roles.features else "--feature . "
+        return f"{advice} If its values are levels, add {defaults}--feature {_as_category(name)}."
 
     def _check_numeric(self, scan: Scan, name: str, what: str = "numbers") -> None:
         if scan.surveys[name].kind() == "category":
@@ -143,11 +168,20 @@ def _reason_to_leave(scan: Scan, name: str) -> str | None:
         return _NESTED if survey.sorts["other"] else "empty"
     if kind == "number" and survey.is_mixed():
         return "a mixture of numbers and text (name it with --feature to use it)"
+    if is_saved_index(name):
+        return "the index that a data frame was saved with (name it with --feature to use it)"
     if counts_rows(scan, name):
         return "it only counts the rows (name it with --feature to use it)"
     if (kind == "category" or survey.is_codes()) and survey.is_mostly_distinct():
         return "text with too many different values (name it with --feature to use it)"
     return None
+
+
+def _as_category(name: str) -> str:
+    """The feature, as it is typed in a shell."""
+    if name.isidentifier() and not keyword.iskeyword(name):
+        return f'"category({name})"'
+    return shlex.quote(f"category(`{name}`)")
 
 
 def _loss_column(name: str, names: Names) -> str:

@@ -1,15 +1,20 @@
 """The levels of categories: which there are, in what order, and what to say about them."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from anyloss.errors import InputError
 from anyloss.tables.columns import Labels, loose, quoted
 
 MAX_INDICATORS = 200_000
+
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_CLOSING_MARK = re.compile(r"(?<=[^\W\d_]) ?[.,;:]$")  # after a letter
 
 Levels = Mapping[str, tuple[str, ...]]
 Tally = dict[str, Counter[str]]
@@ -42,15 +47,24 @@ def check_size(indicators: int, cause: str) -> None:
 
 
 class Positions(dict[str, int]):
-    """A level's position by its exact spelling, or else by a loose one; -1 if it has none."""
+    """A level's position by its exact spelling, or else by the closest; -1 if it has none."""
 
     def __init__(self, levels: Sequence[str]) -> None:
         super().__init__({level: at for at, level in enumerate(levels)})
-        self._loose = {_loose_level(level): at for at, level in enumerate(levels)}
 
     def __missing__(self, text: str) -> int:
-        key = _loose_level(text)
-        return self.get(key, self._loose.get(key, -1))
+        for respell, positions in self._respelled.items():
+            if (key := respell(text)) in positions:
+                return self.get(key, positions[key])
+        return -1
+
+    @cached_property
+    def _respelled(self) -> dict[Callable[[str], str], dict[str, int]]:
+        """The positions under ever looser spellings."""
+        return {
+            respell: {respell(level): at for level, at in self.items()}
+            for respell in (loose, _folded, _unpadded)
+        }
 
 
 def level_notices(levels: Levels, n: int) -> list[str]:
@@ -68,14 +82,14 @@ def level_notices(levels: Levels, n: int) -> list[str]:
 
 
 def _folded(text: str) -> str:
-    """What spellings of a level share that differ in case, spaces, letter forms or closing mark."""
-    text = loose(unicodedata.normalize("NFKC", text))
-    return text.rstrip(".,;: ") or text
+    """What spellings of a level share that differ in case, spaces, width or a closing mark."""
+    return _CLOSING_MARK.sub("", loose(text.translate(_FULL_WIDTH)))
 
 
-def _loose_level(text: str) -> str:
-    """Also lets the code 02134 be found after a spreadsheet has saved it as 2134."""
-    return (text.lstrip("0") or "0") if text.isdigit() else _folded(text)
+def _unpadded(text: str) -> str:
+    """Lets the code 02134 be found after a spreadsheet has saved it as 2134."""
+    text = _folded(text)
+    return (text.lstrip("0") or "0") if text.isdigit() else text
 
 
 def _in_order(levels: Iterable[str]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from anyloss.tables.columns import Meaning, listed
+from anyloss.tables.columns import Meaning, listed, quoted
 from anyloss.tables.conversion import read_values
 from anyloss.tables.gaps import run_of_nines
 from anyloss.tables.scan import Scan
@@ -16,6 +16,8 @@ from anyloss.tables.scan import Scan
 _MIN_DISTANCE = 1 / 3
 # From here down, a run of nines is too odd a number to be a column's only negative one by chance.
 _LONG_RUN = -99.9
+# -9 is an everyday number. It is a code only among whole numbers, this many of their ranges below.
+_SHORT_RUN_DISTANCE = 1.5
 
 
 def with_nines(scan: Scan, meanings: Mapping[str, Meaning]) -> dict[str, Meaning]:
@@ -37,8 +39,11 @@ def with_nines(scan: Scan, meanings: Mapping[str, Meaning]) -> dict[str, Meaning
     for name, column in columns.items():
         for code in column.far_below(column.runs):
             found[code][name] = column.runs[code]
-    scan.notices += [_notice(code, counts) for code, counts in found.items()]
     codes = [code for code, counts in found.items() if counts.total() > 1]
+    scan.notices += [_read_as_missing(code, found[code]) for code in codes]
+    for name, column in columns.items():
+        kept = column.conspicuous() - set(column.far_below(codes))
+        scan.notices += [_kept(code, name, column.runs[code]) for code in sorted(kept)]
     return {
         name: replace(meaning, na=(*meaning.na, *columns[name].far_below(codes)))
         if name in columns
@@ -47,13 +52,18 @@ def with_nines(scan: Scan, meanings: Mapping[str, Meaning]) -> dict[str, Meaning
     }
 
 
-def _notice(code: str, counts: Counter[str]) -> str:
-    where = f"{listed(list(counts))}, far below the other values"
-    if counts.total() == 1:
-        return f"{code} occurs once in {where}. If it marks a missing value, pass --na {code}."
+def _read_as_missing(code: str, counts: Counter[str]) -> str:
     return (
-        f"Read {code} as missing in {counts.total():,} cells of {where}. If it is a real value, "
-        "pass --keep-nines."
+        f"Read {code} as missing in {counts.total():,} cells of {listed(list(counts))}, far below "
+        "the other values. If it is a real value, pass --keep-nines."
+    )
+
+
+def _kept(code: str, name: str, count: int) -> str:
+    times = "once" if count == 1 else f"{count:,} times"
+    return (
+        f"{code} occurs {times} in {quoted(name)}, far below the other values. If it marks a "
+        f"missing value, pass --na {code}."
     )
 
 
@@ -65,6 +75,7 @@ class _Values:
     opposites: Counter[str] = field(default_factory=Counter)
     low: float = np.inf
     high: float = -np.inf
+    is_whole: bool = True
 
     def take_in(self, values: np.ndarray) -> None:
         values = values[np.isfinite(values)]
@@ -76,24 +87,33 @@ class _Values:
                 values = values[values != value] if value < 0 else values
         self.low = float(values.min(initial=self.low))
         self.high = float(values.max(initial=self.high))
+        self.is_whole = self.is_whole and not (values % 1).any()
 
     def far_below(self, codes: Collection[str]) -> list[str]:
         """Those of the codes that lie far below the values. A run that is near them is one too."""
         low = self.low
         for code in sorted({*codes, *self.runs}, key=float, reverse=True):
-            if self._is_apart(code, low):
-                return [other for other in codes if float(other) <= float(code)]
+            if self._is_apart(float(code), low) and not self._is_refund(code):
+                return [c for c in codes if float(c) <= float(code) and not self._is_refund(c)]
             if code in self.runs:
                 low = min(low, float(code))
         return []
 
-    def _is_apart(self, code: str, low: float) -> bool:
-        if not low < self.high:
-            return False
-        value = float(code)
-        is_distant = low - value > _MIN_DISTANCE * (self.high - low)
+    def conspicuous(self) -> set[str]:
+        """The runs that are worth a word, whether or not they are surely codes."""
+        distant = (c for c in self.runs if self.low >= 0 and self._is_distant(float(c), self.low))
+        return {*distant, *self.far_below(self.runs)}
+
+    def _is_refund(self, code: str) -> bool:
+        """As -9.99 is, where 9.99 is a common price."""
+        return 2 * self.opposites[code] > self.runs[code]
+
+    def _is_distant(self, value: float, low: float, ranges: float = _MIN_DISTANCE) -> bool:
+        return low < self.high and low - value > ranges * (self.high - low)
+
+    def _is_apart(self, value: float, low: float) -> bool:
+        if value > -99:
+            return self.is_whole and low >= 0 and self._is_distant(value, low, _SHORT_RUN_DISTANCE)
         if low < 0:
-            # Among other negative numbers -9 is nothing special, and -99 must be twice as low.
-            return is_distant and value <= min(-99, 2 * low)
-        is_refund = 2 * self.opposites[code] > self.runs[code]  # as -99.99 is, among prices
-        return is_distant or (value <= _LONG_RUN and not is_refund)
+            return self._is_distant(value, low) and value <= 2 * low
+        return self._is_distant(value, low) or (value <= _LONG_RUN and low < self.high)

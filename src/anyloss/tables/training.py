@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -97,6 +97,7 @@ class _Reader:
 
     def __init__(self, scan: Scan, choice: Choice, meanings: dict[str, Meaning]) -> None:
         self._choice, self._meanings = choice, meanings
+        self._advice = partial(choice.advice, scan)
         self._levels = {}
         for name, meaning in meanings.items():
             if meaning.kind == "category" and _is_abbreviations(scan, name):
@@ -107,7 +108,7 @@ class _Reader:
         self.used = self.dropped = 0
         self.gaps = Counter(dict.fromkeys(self._meanings, 0))
         for batch in batches:
-            columns = read_columns(batch, self._meanings, self._levels, self._choice.advice)
+            columns = read_columns(batch, self._meanings, self._levels, self._advice)
             gaps = {name: missing(column) for name, column in columns.items()}
             self.gaps.update({name: np.count_nonzero(gap) for name, gap in gaps.items()})
             keep = ~reduce(np.logical_or, gaps.values())
