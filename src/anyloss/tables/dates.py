@@ -71,7 +71,8 @@ def days(cells: pl.Series, order: DateOrder | None, zone: str | None = None) -> 
     day_first = pl.col("open") & (pl.lit(order == "dmy") if order else first > 12)
     month = pl.when(day_first).then(second).otherwise(first)
     day = pl.when(day_first).then(first).otherwise(second)
-    date = pl.format("{}-{}-{}", "year", month, day).str.to_date("%Y-%m-%d", strict=False)
+    # Not pl.format, which can panic here in Polars 1.35.
+    date = pl.concat_str("year", month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
     half = pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
