@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from anyloss.minimizing import minimize
     from anyloss.regressor import ConvergenceWarning, Regressor, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ConvergenceWarning",
     "FitError",
