@@ -75,6 +75,7 @@ def test_one_loss_written_in_many_ways(spelling):
 @pytest.mark.parametrize(
     ("function", "columns"),
     [
+        (lambda x, y: abs(x - y), ()),
         (lambda r, margin: margin * r**2, ("margin",)),
         (lambda y_pred, y_true, margin: margin * (y_true - y_pred) ** 2, ("margin",)),
         (lambda r, target, margin: margin * (r - target) ** 2, ("margin", "target")),
@@ -136,8 +137,8 @@ def test_convexity_is_measured(loss, convex):
         (lambda r: np.sum(r**2) + np.sum(abs(r)) / len(r), "combines rows"),
         (lambda r: r**2 + abs(r) / len(r), "combines rows"),
         (lambda r: np.median(abs(r)), "median"),
-        (lambda pred, y_hat: (pred - y_hat) ** 2, "which is which"),
-        (lambda a, y: (a - y) ** 2, "which is which"),
+        (lambda pred, y_hat: np.exp(pred - y_hat) - pred, "which is which"),
+        (lambda a, y: np.maximum(a - y, 0) ** 2, "which is which"),
         (3, "a name, a formula or a function"),
     ],
 )

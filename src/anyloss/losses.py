@@ -13,7 +13,7 @@ import numpy as np
 
 from anyloss.errors import InputError, did_you_mean
 from anyloss.formula import shape
-from anyloss.formula.arguments import roles
+from anyloss.formula.arguments import readings, unclear
 from anyloss.formula.cost import Cost, Curve, P, R, Y
 from anyloss.formula.functions import CONSTANTS
 from anyloss.formula.operations import symbol
@@ -226,10 +226,21 @@ def _formula_of(function: Callable[..., Any]) -> str:
     if not names:
         raise InputError("A loss function takes the residual (r), or the target and p (y, p).")
     try:
-        return as_text(trace(function, *map(symbol, roles(names))))
+        formula, *others = (as_text(trace(function, *map(symbol, r))) for r in readings(names))
     except Untraceable as error:
         why = str(error).rstrip(".")
         raise InputError(f"The loss function cannot be turned into a formula: {why}.") from error
+    if not all(_are_alike(formula, other) for other in others):
+        raise unclear(names)
+    return formula
+
+
+def _are_alike(*formulas: str) -> bool:
+    """Whether two losses agree on either side of a target, as a symmetric one does when swapped."""
+    r = np.array([-70, -1.3, -0.02, 0.02, 0.3, 0.6])
+    with np.errstate(all="ignore"):
+        values = [Loss(formula).on(0.7).value(r) for formula in formulas]
+    return np.allclose(values[0], values[1], equal_nan=True)
 
 
 def _expression(formula: str) -> Any:

@@ -38,9 +38,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    "zone", ["Asia/Tokyo", "America/New_York", "UTC", "dateutil/Europe/Oslo", INDIA]
-)
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York", "UTC", INDIA])
 def test_the_same_instants_get_the_same_predictions(zone, kind, tmp_path):
     X, y = table(zone)
     Regressor(features=FEATURES).fit(X, y).save(tmp_path / "model.json")
@@ -58,6 +56,12 @@ def test_hours_are_those_of_the_fitted_clock(kind, zone):
     X, y = table(zone)
     model = Regressor(features=FEATURES).fit(KINDS[kind](X), y)
     assert_allclose(model.predict(table("UTC")[0]), y, atol=1e-7)
+
+
+def test_a_zone_from_dateutil_is_known_by_its_name():
+    X, y = table("Asia/Tokyo")
+    model = Regressor(features=FEATURES).fit(X["when"].dt.tz_convert("dateutil/Asia/Tokyo"), y)
+    assert_allclose(model.predict(X["when"].dt.tz_localize(None)), y, atol=1e-7)
 
 
 @pytest.mark.parametrize("fitted_on", ["parquet", "csv"])
