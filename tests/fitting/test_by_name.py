@@ -54,6 +54,8 @@ def test_a_start_by_name_is_zero_for_the_rest(kind):
         ({"bounds": {"area": (2, 1)}}, '"area" leave no room'),
         ({"bounds": {"intercept": (0, 1)}}, "never penalised or bounded"),
         ({"start": {"intercept": 1}, "fit_intercept": False}, "the model has none"),
+        ({"l1": None}, "must be finite"),
+        ({"l2": [1, None, 0, 0]}, "must be finite"),
         ({"start": {"area": "big"}}, "finite numbers"),
     ],
 )

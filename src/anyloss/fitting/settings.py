@@ -102,8 +102,8 @@ class Settings:
                     raise InputError(f"{name} must be finite, and zero or more.")
         if self.bounds is not None:
             low, high = _sides(with_names_kept(self.bounds))
-            lower[:p] = _per_column(low, "The lower bound", names, -np.inf)
-            upper[:p] = _per_column(high, "The upper bound", names, np.inf)
+            lower[:p] = _per_column(_or(low, -np.inf), "The lower bound", names, -np.inf)
+            upper[:p] = _per_column(_or(high, np.inf), "The upper bound", names, np.inf)
             if not (fine := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
                 j = int(fine.argmin())
                 raise InputError(
@@ -170,6 +170,15 @@ def _sides(bounds: Any) -> tuple[Any, Any]:
         ) from None
 
 
+def _or(limit: Any, default: float) -> Any:
+    """A bound of None is no limit."""
+    if isinstance(limit, Mapping):
+        return {name: _or(entry, default) for name, entry in limit.items()}
+    if isinstance(limit, list | tuple):
+        return [default if entry is None else entry for entry in limit]
+    return default if limit is None else limit
+
+
 def _in_order(given: Mapping[Any, Any], what: str, names: Sequence[str], default: Any) -> list[Any]:
     known, values = Names(names), dict.fromkeys(names, default)
     for name, value in given.items():
@@ -186,13 +195,11 @@ def _in_order(given: Mapping[Any, Any], what: str, names: Sequence[str], default
 def _per_column(
     given: Any, what: str, names: Sequence[str], default: float, otherwise: str = ""
 ) -> np.ndarray:
-    """`default` stands for None, and for a name that is left out."""
+    """`default` stands for a name that is left out."""
     if isinstance(given := with_names_kept(given), Mapping):
-        given = _in_order(given, what, names, None)
-    if isinstance(given, list | tuple):
-        given = [default if entry is None else entry for entry in given]
+        given = _in_order(given, what, names, default)
     try:
-        values = np.asarray(default if given is None else given, float)
+        values = np.asarray(given, float)
     except (TypeError, ValueError):
         values = None
     if values is None or values.shape not in ((), (len(names),)):
