@@ -11,12 +11,12 @@ from anyloss.errors import InputError
 from anyloss.evaluation import inference
 from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.display import Displayed, Part, metric_cells
-from anyloss.evaluation.inference import Errors
 from anyloss.evaluation.linking import for_inference
 from anyloss.evaluation.measures import METRICS, measure, why_undefined
 from anyloss.evaluation.parameters import Linear, has_intercept, held, penalty_of, theta_of
 from anyloss.evaluation.reading import reading
 from anyloss.evaluation.recognising import is_minimum, same_targets
+from anyloss.evaluation.trust import Errors
 from anyloss.fitting import Fit
 from anyloss.fitting.link import Link
 from anyloss.fitting.settings import intercept_name

@@ -45,9 +45,8 @@ def separated(
     # A sample can show that every coefficient is finite, but not that one is not.
     if not _open_directions(geometry.sample, spent.is_flat, settled).null.size:
         return np.zeros_like(free)
-    return free & _directions(geometry.rows, spent, settled).undetermined(
-        basis.transform(len(theta))
-    )
+    found = _directions(geometry.rows, spent, settled)
+    return free & found.undetermined(basis.transform(len(theta)))
 
 
 def notice(names: Sequence[str], base_levels: Sequence[str]) -> str:
@@ -95,9 +94,7 @@ class _Spent:
 
 def _open_directions(rows: Rows, spent: Callable[[Block], np.ndarray], settled: Any) -> Inverse:
     """The null space is where the model can move without moving any row that is not spent."""
-    (gram,) = rows.mean(
-        lambda block: (block.gram(block.weighted(1.0 * (spent(block) == 0))),), tall=True
-    )
+    (gram,) = rows.mean(lambda b: (b.gram(b.weighted(1.0 * (spent(b) == 0))),), tall=True)
     return Inverse.of(gram + settled)
 
 

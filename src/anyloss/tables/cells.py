@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from anyloss.errors import InputError
-from anyloss.tables import dates, gaps
+from anyloss.tables import dates, gaps, zones
 from anyloss.tables.columns import Labels, Meaning, loose, quoted
 
 # "None" and "-" are fair answers in a column of text, and gaps only among numbers or dates.
@@ -89,7 +89,11 @@ def _read(cells: pl.Series, meaning: Meaning) -> tuple[pl.Series, int | None]:
 
 def read_labels(name: str, labels: Labels, meaning: Meaning) -> np.ndarray:
     """A data frame's text, for a model that was fitted on a file and knows it as numbers."""
-    cells = pl.Series([*labels.texts, None], dtype=pl.String)[labels.codes]
+    texts = pl.Series("cell", [*labels.texts, None], dtype=pl.String)
+    if meaning.kind == "date" and meaning.zone is None:
+        off_utc = dates.parts(texts.to_frame().select(tidy(pl.col("cell"))).to_series())["off_utc"]
+        zones.check_match(name, "an offset" if off_utc.any() else None, None)
+    cells = texts[labels.codes]
     values, stray = read(cells, meaning)
     if stray is not None:
         raise InputError(

@@ -33,7 +33,7 @@ _PARTS = (
 
 def parts(cells: pl.Series) -> pl.DataFrame:
     """Tidy cells taken apart. `open` marks dates whose `first` may be the day or the month,
-    and `zoned` those that say how they stand to UTC."""
+    `zoned` those that say how they stand to UTC, and `off_utc` those that differ from it."""
     cell = pl.col("cell")
     frame = cells.to_frame("cell").with_columns(rewritten=pl.lit(None, pl.String))
     for spelling, order in _SPELLINGS.items():
@@ -59,6 +59,7 @@ def parts(cells: pl.Series) -> pl.DataFrame:
             pl.col("hour", "minute", "seconds", "ahead", "extra").cast(pl.Float64).fill_null(0),
             zoned=pl.col("utc").is_not_null() | pl.col("sign").is_not_null(),
         )
+        .with_columns(off_utc=pl.col("ahead") + pl.col("extra") > 0)
     )
 
 

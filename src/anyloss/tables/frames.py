@@ -1,6 +1,5 @@
 """Data frames in Python -> the model's matrix. Nothing is dropped or guessed at here."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -16,8 +15,6 @@ from anyloss.tables.encoding import Encoding
 from anyloss.tables.features import Feature
 from anyloss.tables.levels import Tally, level_notices, tally
 from anyloss.tables.typed import from_array, from_instants, from_pandas, from_polars
-
-_OFFSET_TIME = re.compile(r":\d\d[^+-]*[-+](?!00:?(00)?\s*$)\d\d")
 
 
 def encode_frame(
@@ -197,8 +194,6 @@ def _conformed(name: str, found: Meaning, column: Column, meaning: Meaning) -> C
     if isinstance(column, Labels):
         from anyloss.tables.cells import read_labels
 
-        if meaning.kind == "date" and meaning.zone is None:
-            zones.check_match(name, _offset_in(column), None)
         return read_labels(name, column, meaning)
     if (found.kind == "date") != (meaning.kind == "date") and not np.isnan(column).all():
         raise InputError(
@@ -212,8 +207,3 @@ def _conformed(name: str, found: Meaning, column: Column, meaning: Meaning) -> C
 
         return blanked(pl.Series(column), meaning.na).cast(pl.Float64).to_numpy()
     return column
-
-
-def _offset_in(times: Labels) -> str | None:
-    """A text that has an offset from UTC, if any does."""
-    return next((text for text in times.texts if _OFFSET_TIME.search(text)), None)

@@ -189,7 +189,7 @@ def _sorted_cells(cells: pl.DataFrame) -> pl.DataFrame:
             "dmy": is_date & is_open & (first > 12),
             "mdy": is_date & is_open & (second > 12),
             "Z": is_date & pl.col("zoned"),
-            "+09": is_date & (pl.col("ahead") + pl.col("extra") > 0),
+            "+09": is_date & pl.col("off_utc"),
             "3/4": is_date & is_open & (upper <= 12) & (first != second),
         }
     found += [others.filter(test).with_columns(sort=pl.lit(sort)) for sort, test in tests.items()]

@@ -101,9 +101,8 @@ class Stretch:
         look = self._look
         residual = look.residual(self.newton.theta) if residual is None else residual
         bend = np.maximum(self.loss.on(look.y, look.data).curvature(residual / stretch), 0)
-        if (
-            self.loss.columns
-        ):  # rows that differ in their weight, as it were, must not count as flat
+        # Rows that differ in their weight, as it were, must not count as flat.
+        if self.loss.columns:
             bend = np.minimum(bend / self.loss.on(look.y, look.data).curvature(0 * residual), 1e100)
         share = bend.sum() ** 2 / np.dot(bend, bend) / len(bend)
         return float(share) if share == share else 0.0
