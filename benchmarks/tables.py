@@ -45,3 +45,21 @@ def standardized(X):
     mean, scale = X.mean(axis=0), X.std(axis=0)
     scale[scale == 0] = 1
     return (X - mean) / scale, mean, scale
+
+
+def with_categories(n, levels, seed=0, numbers=5):
+    """A data frame of numbers and of categories with these counts of levels, some of them rare;
+    and a linear predictor of about unit spread."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, numbers))
+    eta = X @ rng.normal(0, 0.2, numbers)
+    frame = pd.DataFrame(X * 10.0 ** rng.integers(-1, 4, numbers) + 3).add_prefix("x")
+    for j, count in enumerate(levels):
+        shares = rng.lognormal(0, 1, count)
+        codes = rng.choice(count, n, p=shares / shares.sum())
+        codes[rng.choice(n, count, replace=False)] = np.arange(count)
+        frame[f"c{j}"] = pd.Categorical.from_codes(codes, [f"l{k:05}" for k in range(count)])
+        eta += rng.normal(0, 0.25, count)[codes]
+    return frame, eta
