@@ -19,7 +19,7 @@ from dask_glm.families import Normal
 from distributed import Client, LocalCluster, wait
 
 from anyloss import Regressor
-from anyloss.losses import resolve
+from anyloss.problem.losses import resolve
 from anyloss.rows.cluster import Cluster
 from harness import Table, duration, fastest, race, ratio
 
@@ -60,7 +60,7 @@ def measured(*words):
 
 def objective(loss, X, y):
     model = Regressor(loss).fit(X, y)
-    return resolve(model.loss_).on().value(y - model.predict(X)).mean()
+    return resolve(model.loss_).curve().value(y - model.predict(X)).mean()
 
 
 def files(n=FILE_ROWS):

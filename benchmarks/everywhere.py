@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVR
 import by_hand
 import peers
 from anyloss import Regressor, metrics
-from anyloss.losses import resolve
+from anyloss.problem.losses import resolve
 from harness import Table, duration, fastest, race, ratio, seconds
 from tables import realistic
 

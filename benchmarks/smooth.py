@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 import by_hand
 import peers
 from anyloss import Regressor
-from anyloss.losses import resolve
+from anyloss.problem.losses import resolve
 from harness import Table, duration, fastest, race, ratio, seconds
 from tables import realistic
 

@@ -7,7 +7,7 @@ import scipy.optimize
 from sklearn.linear_model import SGDRegressor
 
 from anyloss import Regressor, minimize
-from anyloss.losses import resolve
+from anyloss.problem.losses import resolve
 from functions import FUNCTIONS
 from harness import Table, duration, ratio, seconds
 from tables import realistic, standardized
@@ -29,7 +29,7 @@ def plain(n, p):
 
 def stochastic_rows(name, X, y):
     for loss, peer_options in LOSSES.items():
-        exact, curve = Regressor(loss).fit(X, y), resolve(loss).on(y)
+        exact, curve = Regressor(loss).fit(X, y), resolve(loss).curve(y)
 
         def gap(model, curve=curve, exact=exact):
             reached, least = (curve.value(y - m.predict(X)).mean() for m in (model, exact))

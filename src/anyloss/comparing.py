@@ -10,9 +10,8 @@ from anyloss import inputs
 from anyloss.errors import InputError, Notice, did_you_mean
 from anyloss.evaluation import Comparison
 from anyloss.evaluation.contest import Contest
-from anyloss.fitting import Settings
-from anyloss.fitting.settings import with_names_kept
-from anyloss.losses import Loss, LossLike
+from anyloss.problem.losses import Loss, LossLike
+from anyloss.problem.settings import Settings, with_names_kept
 
 
 def compare(

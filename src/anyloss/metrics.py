@@ -13,7 +13,7 @@ import numpy as np
 
 from anyloss.errors import InputError, Notice
 from anyloss.rows.arrays import checked_weights, numeric, vector
-from anyloss.rows.lazy import paired
+from anyloss.rows.dispatch import paired
 from anyloss.rows.local import MAX_HEIGHT
 from anyloss.rows.threads import folded
 from anyloss.rows.vectors import Vector

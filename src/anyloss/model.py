@@ -1,4 +1,4 @@
-"""A fitted model: predict, save, load. Nothing here needs SymPy or scikit-learn."""
+"""A fitted model: predict, save, load. Predicting needs neither SymPy nor scikit-learn."""
 
 import json
 import math
@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anyloss import zones
 from anyloss.atomic import replacing
 from anyloss.errors import InputError
-from anyloss.formula.syntax import parse
+from anyloss.formula.syntax import names_in, parse
 from anyloss.jsonable import plain
 from anyloss.penalty_path import Path
+from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import product
-from anyloss.tables import zones
-from anyloss.tables.encoding import Encoding
+from anyloss.terms.encoding import Encoding
 
 if TYPE_CHECKING:
-    from anyloss.fitting import Fit
+    from anyloss.solvers.result import Fit
 
 FORMAT = "anyloss model"
 VERSION = 2
@@ -58,11 +59,16 @@ class Fingerprint:
 @dataclass(frozen=True, eq=False)
 class Model:
     """X had `width` columns, named `given` if they had names. `l1` and `l2` are per column, as
-    they were applied. `options` are the estimator's, as far as JSON can hold them."""
+    they were applied. `options` are the estimator's, as far as JSON can hold them.
+
+    `has_own_scale` says that the loss's best predictions are on another scale than y.
+    """
 
     coef: np.ndarray
     intercept: float
     loss: str
+    link: str
+    has_own_scale: bool
     encoding: Encoding
     target: str
     width: int
@@ -92,6 +98,8 @@ class Model:
             fit.coef,
             fit.intercept,
             str(fit.loss),
+            fit.loss.link,
+            fit.loss.has_own_scale,
             encoding,
             target,
             width,
@@ -112,7 +120,12 @@ class Model:
         return replace(self, coef=np.asarray(coef, float), intercept=float(intercept))
 
     def predict(self, matrix: Any) -> np.ndarray:
-        return product(matrix, self.coef, self.intercept)
+        eta = product(matrix, self.coef, self.intercept)
+        if self.link == IDENTITY:
+            return eta
+        with np.errstate(over="ignore"):
+            # A cell that is not finite must stay noticeable, and exp(-inf) is a plausible zero.
+            return np.where(np.isfinite(eta), LINKS[self.link].inverse(eta), np.nan)
 
     def save(self, path: FilePath) -> None:
         saved = {
@@ -120,6 +133,8 @@ class Model:
             "version": VERSION,
             "target": self.target,
             "loss": self.loss,
+            "link": self.link,
+            "own_scale": self.has_own_scale,
             "intercept": self.intercept,
             "coef": dict(zip(self.encoding.names, self.coef.tolist(), strict=True)),
             "table": self.encoding.to_dict() | {"width": self.width, "given": self.given},
@@ -176,6 +191,8 @@ def _read(saved: dict[str, Any]) -> Model:
     if not (len(encoding.inputs) <= width <= _MAX_WIDTH and names_fit):
         raise InputError("Its description of the columns is damaged.")
     parse(loss := _entry(saved, "loss", str))
+    if (link := _entry(saved, "link", str)) not in LINKS:
+        raise InputError(f'Its "link" is not one of {", ".join(LINKS)}.')
 
     def per_column(key: str) -> np.ndarray:
         values = fit[key] if isinstance(fit[key], list) else [fit[key]] * len(coef)
@@ -187,6 +204,8 @@ def _read(saved: dict[str, Any]) -> Model:
         np.array([_number(coef[name], name) for name in encoding.names]),
         _number(saved["intercept"], "intercept"),
         loss,
+        link,
+        _entry(saved, "own_scale", bool),
         encoding,
         _entry(saved, "target", str),
         width,
@@ -206,7 +225,7 @@ def _read(saved: dict[str, Any]) -> Model:
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Every category left out its first level then, with or without an intercept. No time zone was
-    recorded."""
+    recorded, and nor was the loss's scale. There were no links."""
     table = _entry(saved, "table", dict)
     columns = [
         column | {"zone": zones.OWN}
@@ -214,7 +233,13 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         else column
         for column in _entry(table, "columns", list)
     ]
-    return saved | {"version": 2, "table": table | {"columns": columns, "base_level": True}}
+    own_scale = "p" in names_in(parse(loss := _entry(saved, "loss", str)))
+    if own_scale:  # no other loss can have one, which spares loading SymPy
+        from anyloss.problem.losses import resolve
+
+        own_scale = resolve(loss).has_own_scale
+    table |= {"columns": columns, "base_level": True}
+    return saved | {"version": 2, "link": IDENTITY, "own_scale": own_scale}
 
 
 def _entry(saved: dict[str, Any], key: str, kind: type) -> Any:

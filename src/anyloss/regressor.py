@@ -16,10 +16,11 @@ from anyloss import fitting, inputs
 from anyloss.errors import FitError, InputError, Notice
 from anyloss.evaluation import Summary, summarize
 from anyloss.evaluation.measures import score
-from anyloss.fitting import Settings
 from anyloss.inputs import Beside
-from anyloss.losses import LossLike, resolve
 from anyloss.model import FilePath, Model
+from anyloss.problem.losses import LossLike, resolve
+from anyloss.problem.settings import Settings
+from anyloss.solvers.result import Fit
 
 __all__ = ["ConvergenceWarning", "Regressor", "load"]
 
@@ -29,7 +30,7 @@ _settings_of = attrgetter(*(field.name for field in fields(Settings)[1:]))  # al
 class Regressor(RegressorMixin, BaseEstimator):
     """The linear model that minimises any loss.
 
-    With p = X @ coef + intercept and r = y - p, the objective is
+    With eta = X @ coef + intercept, p = inverse link of eta and r = y - p, the objective is
 
         mean(loss) + sum(l1 * abs(coef)) + sum(l2 * coef^2)
 
@@ -37,6 +38,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     ----------
     loss : a name such as "huber" or "quantile(0.9)", a formula in r, y, p and the columns of
         `loss_data`, or a function of (r) or of (y, p).
+    link : "auto" (the loss's own), "identity", "log" for p = exp(eta), or "logit".
     features : columns and formulas to fit on, such as "log(area)"; "." is the default set.
     l1, l2 : a number, one for each column, or "cv" to choose by cross-validation.
     standardize : whether l1 and l2 apply to columns of unit variance. "auto" means for "cv" only.
@@ -61,6 +63,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     converged_, gap_, n_iter_ : `gap_` is the share of the objective that is left to remove.
     history_ : the objective, gap, step and coefficients of each iteration.
     loss_ : the loss as text, with any automatic threshold filled in.
+    link_ : the link that was used.
     l1_, l2_ : the penalties that were applied to each column.
     path_ : the penalties tried by cross-validation with their coefficients and scores, or None.
 
@@ -80,6 +83,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self,
         loss: LossLike = "squared",
         *,
+        link: str = "auto",
         features: Sequence[str] | None = None,
         l1: Any = 0,
         l2: Any = 0,
@@ -98,6 +102,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
+        self.link = link
         self.features = features
         self.l1 = l1
         self.l2 = l2
@@ -138,7 +143,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, loss_data: Any = None) -> Self:
         """Learn from one more batch of rows. The first batch fixes the columns and their levels."""
-        from anyloss.fitting.online.stream import partial_fit
+        from anyloss.solvers.online.stream import partial_fit
 
         settings, fitted = self._settings(), None
         beside = Beside(_flat(y), sample_weight, loss_data)
@@ -205,13 +210,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         loss = resolve(settings.loss)
         return inputs.to_fit(X, beside, loss, self.features, bool(self.fit_intercept))
 
-    def _model_of(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> Model:
+    def _model_of(self, result: Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()
         if self.features is not None:
             options["features"] = np.atleast_1d(self.features).tolist()
         return given.model(result, options)
 
-    def _keep(self, result: fitting.Fit, given: inputs.Inputs, settings: Settings) -> None:
+    def _keep(self, result: Fit, given: inputs.Inputs, settings: Settings) -> None:
         self._adopt(self._model_of(result, given, settings))
         self.history_ = result.history
         for notice in given.notices + result.explained(given.encoding).notices:
@@ -220,6 +225,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _adopt(self, model: Model) -> None:
         self._model = model
         self.coef_, self.intercept_, self.loss_ = model.coef, model.intercept, model.loss
+        self.link_ = model.link
         self.converged_, self.gap_, self.n_iter_ = model.converged, model.gap, model.n_iter
         self.l1_, self.l2_, self.path_ = model.l1, model.l2, model.path
         self.coef_names_, self.n_features_in_ = model.encoding.names, model.width

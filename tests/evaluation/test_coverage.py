@@ -12,8 +12,9 @@ import pytest
 
 from anyloss import Regressor
 from anyloss.evaluation import summarize
-from anyloss.fitting import Settings, fit
+from anyloss.fitting import fit
 from anyloss.keys import GROUPS
+from anyloss.problem.settings import Settings
 from anyloss.rows import from_arrays
 
 TRIALS = int(os.environ.get("ANYLOSS_TRIALS", 150))

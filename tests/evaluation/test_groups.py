@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold
 
 from anyloss import InputError, Regressor, compare
-from anyloss.evaluation.splitting import Splitter
-from anyloss.fitting import Settings
-from anyloss.fitting.folds import present
 from anyloss.keys import GROUPS, ORDER
+from anyloss.problem.settings import Settings
 from anyloss.rows import from_arrays
+from anyloss.selection.folds import present
+from anyloss.selection.splitting import Splitter
 from cli.running import fitted, run
 
 # Each subject's rows are near copies, and the columns say nothing of a new subject.

@@ -4,7 +4,8 @@ import scipy.sparse
 import statsmodels.api as sm
 
 from anyloss.evaluation.measures import measure, why_undefined
-from anyloss.fitting import Settings, fit
+from anyloss.fitting import fit
+from anyloss.problem.settings import Settings
 from anyloss.rows import from_arrays
 
 RNG = np.random.default_rng(0)
@@ -56,6 +57,13 @@ def test_an_undefined_metric_has_its_reason():
     assert "no degrees of freedom" in why_undefined(metrics(X[:4], Y[:4]))["adjusted_r2"]
 
 
-def test_a_loss_below_zero_is_scored_from_a_perfect_prediction_if_that_is_its_least():
+@pytest.mark.parametrize("loss", ["r^2", "sqrt(1 + r^2) - 1", "abs(r)", "r^2/(1 + y^2)"])
+@pytest.mark.parametrize("constant", [100, -100, 1])
+def test_a_constant_in_the_loss_changes_no_score(loss, constant):
+    shifted = metrics(X, Y, loss=f"{loss} + {constant}")["score"]
+    assert shifted == pytest.approx(metrics(X, Y, loss=loss)["score"], 1e-9)
+
+
+def test_a_loss_is_scored_from_its_own_least_value():
     assert metrics(X, Y, loss="r^2 - 100")["score"] == pytest.approx(metrics(X, Y)["r2"])
-    assert "not least" in why_undefined(metrics(X, Y, loss="r^2 - 10*r"))["score"]
+    assert metrics(X, Y, loss="r^2 - 10*r")["score"] == pytest.approx(metrics(X, Y)["r2"])

@@ -11,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anyloss import InputError
+from anyloss.formula import shape
 from anyloss.formula.functions import NUMPY
 from anyloss.formula.syntax import parse
-from anyloss.losses import NAMED, resolve
+from anyloss.problem.losses import NAMED, resolve
+from anyloss.rows import Matrix
 from anyloss.tables import encode_frame
 
 NUMBERS = ["0", "1", "2", "0.5", "9", "400", "1e-300", "1e308", "pi"]
@@ -79,11 +81,11 @@ def use_as_loss(text):
     with suppress(InputError), np.errstate(all="ignore"):
         loss = resolve(text)
         y, data = r + 3, dict.fromkeys(loss.columns, r + 4)
-        curve = loss.on(y, data)
+        curve = loss.curve(y, data)
         for values in curve.value(r), *curve.value_and_slope(r), curve.curvature(r):
             assert (values.shape, values.dtype.kind in "fiub") == (r.shape, True)
-        loss.kinks(y, data)
-        loss.is_convex(y, data)
+        shape.kinks(curve)
+        shape.is_convex(curve)
         assert resolve(str(loss)) == loss
 
 
@@ -114,13 +116,13 @@ def test_any_setting_of_a_named_loss_is_refused_or_works(name, setting):
 def test_any_formula_is_refused_or_works_as_a_feature(text):
     with suppress(InputError):
         encoding, matrix, _ = encode_frame(np.array([[1.0, 2], [0, 3], [-4, 2]]), [text])
-        assert matrix.shape == (3, len(encoding.names))
+        assert Matrix.of(matrix).to_array().shape == (3, len(encoding.names))
 
 
 @pytest.mark.parametrize("name", ["canary()", "r); canary(", "\ncanary()\n", "'+canary()+'", "np"])
 def test_a_column_name_that_is_code_stays_a_name(name):
     loss = resolve(f"`{name}` * abs(r)")
-    assert loss.on(0.0, {name: np.array([3.0])}).value(np.array([-2.0])).tolist() == [6]
+    assert loss.curve(0.0, {name: np.array([3.0])}).value(np.array([-2.0])).tolist() == [6]
 
 
 def nested(pattern, depth):
@@ -166,5 +168,6 @@ def test_a_formula_that_would_swell_is_read_or_refused_without_hanging(kind):
 )
 def test_a_kink_is_found_without_a_general_solver(text, kink):
     with np.errstate(all="ignore"):
-        found = resolve(text).kinks(np.array([4.0]))
-    assert [float(np.squeeze(each.at)) for each in found] == pytest.approx([kink])
+        found = shape.kinks(resolve(text).curve(np.array([4.0])))
+    level = 4 if resolve(text).has_own_scale else 0  # its argument is then -p, and not y - p
+    assert [level + float(np.squeeze(each.at)) for each in found] == pytest.approx([kink])

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 
 from anyloss import InputError, Regressor, compare, inputs, load, plots
 from anyloss.keys import GROUPS, ORDER
-from anyloss.losses import resolve
+from anyloss.problem.losses import resolve
 from inputs.tables import CONTAINERS, FEATURES, HOUSES
 
 X, Y, W = HOUSES[FEATURES], HOUSES["price"], HOUSES["w"]

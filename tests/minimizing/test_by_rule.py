@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anyloss import minimize
-from anyloss.descent.rules import RULES
+from anyloss.solvers.textbook.rules import RULES
 
 CUBIC = "x^3 - 3x^2 + 7"
 

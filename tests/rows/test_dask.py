@@ -85,7 +85,7 @@ def long_arrays():
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_uneven_and_empty_partitions_get_the_fit_in_memory(client, options, monkeypatch):
-    monkeypatch.setattr("anyloss.fitting.geometry.SMALL", 0)  # or the rows would just be fetched
+    monkeypatch.setattr("anyloss.problem.geometry.SMALL", 0)  # or the rows would just be fetched
     found, expected = (
         Regressor(**options).fit(table[FEATURES], table["y"], table["w"], table[["cost"]])
         for table in (uneven(TABLE), TABLE)

@@ -24,7 +24,7 @@ def beyond_memory(small_pieces, monkeypatch):
     monkeypatch.setattr("anyloss.tables.text.PIECE", 9000)
     monkeypatch.setattr("anyloss.tables.sources.BATCH_CELLS", 900)
     monkeypatch.setattr("anyloss.rows.query.BATCH_CELLS", 900)
-    monkeypatch.setattr("anyloss.fitting.geometry.SMALL", 0)
+    monkeypatch.setattr("anyloss.problem.geometry.SMALL", 0)
 
 
 @pytest.fixture

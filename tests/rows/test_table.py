@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from anyloss.fitting.medians import median_residual
+from anyloss.problem.medians import NORMAL_MEDIAN, robust_scale_of
 from anyloss.rows import from_arrays
 
 
@@ -14,9 +14,13 @@ def test_sums_over_blocks_are_the_whole_tables_products(store, n):
     rng = np.random.default_rng(0)
     X, y, shift, theta = rng.normal(size=(n, 4)), rng.normal(size=n), np.arange(4.0), np.ones(5)
     A = np.c_[X - shift, np.ones(n)]
-    rows = from_arrays(store(X), y).with_model(True, shift)
+    rows = from_arrays(store(X), y).with_ones(True, shift)
     gram, diagonal, pull = rows.sum(
-        lambda b: (b.gram(b.y), b.gram_diagonal(b.y), b.transposed(b.residual(theta)))
+        lambda b: (
+            b.gram(b.y).to_array(),
+            b.matrix.gram_diagonal(b.y),
+            b.transposed(b.residual(theta)),
+        )
     )
     assert gram == pytest.approx(A.T @ (A * y[:, None]))
     assert diagonal == pytest.approx(y @ A**2)
@@ -37,7 +41,7 @@ def test_the_weighted_median_is_that_of_the_repeated_rows(n, seed, weighted, tie
     rows = from_arrays(np.zeros((n, 1)), y, weights)
     misleading = rows.gather(lambda block: block.where(abs(block.y) >= abs(y[0])))
     expected = np.median(abs(y.repeat(weights if weighted else 1)))
-    assert median_residual(rows, np.zeros(1), misleading) == expected
+    assert robust_scale_of(rows, lambda block: block.y, misleading) == expected / NORMAL_MEDIAN
 
 
 @pytest.mark.parametrize("count", [1, 16, 256])

@@ -14,5 +14,7 @@ def read(
     table = read_table(
         Source([str(path)], sheet, decimal, date_order, na, keep_nines), Roles(target, **roles)
     )
-    matrix = np.vstack([np.column_stack([piece.X, piece.y]) for piece in table.pieces])
+    matrix = np.vstack(
+        [np.column_stack([piece.matrix.to_array(), piece.y]) for piece in table.pieces]
+    )
     return table, dict(zip([*table.encoding.names, table.target], matrix.T.tolist(), strict=True))

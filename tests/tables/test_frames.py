@@ -9,15 +9,25 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 
 from anyloss.errors import InputError
-from anyloss.tables import Encoding, apply_encoding, encode_frame, encoding_of_parts
+from anyloss.rows import Matrix
+from anyloss.tables import encoding_of_parts, frames
+from anyloss.terms.encoding import Encoding
 
 DAYS = [datetime.date(2024, 1, 1), datetime.date(2024, 2, 29), datetime.date(1969, 12, 28)]
 HOUSES = {"area": [50, 80, 20], "city": ["Oslo", "Bern", "Riga"], "sold": DAYS}
 HOUSES["new"] = [True, False, True]
 LIBRARIES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+
+
+def encode_frame(*arguments, **options):
+    encoding, matrix, notices = frames.encode_frame(*arguments, **options)
+    return encoding, matrix.to_array() if isinstance(matrix, Matrix) else matrix, notices
+
+
+def apply_encoding(*arguments):
+    return Matrix.of(frames.apply_encoding(*arguments)).to_array()
 
 
 @LIBRARIES
@@ -77,14 +87,13 @@ def test_an_interaction_without_its_main_effect_keeps_every_level():
     assert matrix.tolist() == [[0, 50, 0], [80, 0, 0], [0, 0, 20]]
 
 
-@pytest.mark.parametrize("levels", [3, 40], ids=["dense", "sparse"])
+@pytest.mark.parametrize("levels", [3, 40])
 def test_a_product_of_categories_has_a_column_for_each_pair(levels):
     a, b = np.divmod(np.arange(levels**2), levels)
     x = np.full(len(a), 200, np.uint8)  # whose square does not fit its type
     features = ["category(b)", "category(a) * category(b) * x * x"]
     _, matrix, _ = encode_frame(pd.DataFrame({"a": a, "b": b, "x": x}), features)
-    assert sparse.issparse(matrix) == (levels == 40)
-    assert (sparse.csr_array(matrix).toarray()[:, levels - 1 :] == 40_000 * np.eye(len(a))).all()
+    assert (matrix[:, levels - 1 :] == 40_000 * np.eye(len(a))).all()
 
 
 def test_an_array_of_objects_is_read_as_its_frame_would_be():
@@ -154,15 +163,13 @@ def test_an_unusable_frame_is_refused(frame, message):
         encode_frame(frame)
 
 
-def test_thousands_of_levels_go_sparse():
+def test_thousands_of_levels_stay_one_code_a_row():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=9000), "shop": rng.integers(2000, size=9000)})
     frame["shop"] = "s" + frame["shop"].astype(str)
-    _, matrix, _ = encode_frame(frame)
-    assert sparse.issparse(matrix)
-    assert (
-        matrix != sparse.csr_array(pd.get_dummies(frame, drop_first=True, dtype=float))
-    ).nnz == 0
+    _, matrix, _ = frames.encode_frame(frame)
+    assert matrix.size == 2 * 9000
+    assert (matrix.to_array() == pd.get_dummies(frame, drop_first=True, dtype=float)).all(axis=None)
 
 
 def test_an_expansion_past_the_limit_is_refused():

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from anyloss.columns import Meaning
 from anyloss.errors import InputError
 from anyloss.tables import cells
-from anyloss.tables.columns import Meaning
-from anyloss.tables.levels import Positions
+from anyloss.terms.levels import Positions
 
 
 def table_of(*cells, separator="\t"):

@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 
 from anyloss.errors import InputError
-from anyloss.tables import Encoding, apply_encoding
+from anyloss.tables import apply_encoding
 from anyloss.tables.predicting import predict_table
 from anyloss.tables.sources import Source
 from anyloss.tables.writing import write
+from anyloss.terms.encoding import Encoding
 
 TRAINING = "x;day;new;city;y\n" + "1,5;13/01/1970;yes;Oslo;1\n2;14/01/1970;no;Bern;2\n" * 2
 
@@ -20,7 +21,9 @@ def predict(tmp_path):
         """The output and the notices of a model that adds up its columns."""
         (tmp_path / "new.csv").write_text(content, "utf-8")
         source = Source([str(tmp_path / "new.csv")])
-        result = predict_table(source, encoding or Encoding.plain(["x"]), lambda X: X.sum(axis=1))
+        result = predict_table(
+            source, encoding or Encoding.plain(["x"]), lambda X: X.to_array().sum(axis=1)
+        )
         file = io.BytesIO()
         write(result, file, name)
         if name:
@@ -43,7 +46,9 @@ def test_a_new_file_that_shows_its_own_conventions_is_read_by_them(read_text, pr
 
 def test_a_data_frame_of_text_is_read_with_the_meanings_in_the_model(read_text):
     frame = pl.DataFrame({"x": ["1,5"], "day": ["03/01/1970"], "new": ["no"], "city": ["Oslo"]})
-    assert apply_encoding(read_text(TRAINING)[0].encoding, frame).tolist() == [[1.5, 2, 0, 1]]
+    assert apply_encoding(read_text(TRAINING)[0].encoding, frame).to_array().tolist() == [
+        [1.5, 2, 0, 1]
+    ]
 
 
 def test_levels_that_look_like_numbers_or_gaps_are_found(read_text, predict):

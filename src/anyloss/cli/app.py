@@ -18,9 +18,10 @@ from anyloss.cli.losses import losses
 from anyloss.cli.minimize import minimize
 from anyloss.cli.options import with_groups
 from anyloss.cli.predict import predict
-from anyloss.cli.printing import as_flags, tell
+from anyloss.cli.printing import tell
 from anyloss.cli.process import abandon_output, prepare_streams, tune_for_one_command
 from anyloss.errors import FitError, InputError
+from anyloss.spelling import as_flags
 
 COMMANDS: list[Callable[..., None]] = [fit, predict, compare, minimize, losses]
 
@@ -53,7 +54,8 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**options: Any) -> None:
         try:
-            command(**options)
+            with as_flags():
+                command(**options)
             sys.stdout.flush()
         except BrokenPipeError:
             abandon_output()
@@ -72,7 +74,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _fail(message: str, status: int) -> None:
-    tell(f"Error: {as_flags(message)}")
+    tell(f"Error: {message}")
     raise typer.Exit(status)
 
 

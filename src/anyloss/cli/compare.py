@@ -18,7 +18,7 @@ from anyloss.cli.pictures import ComparePictures
 from anyloss.cli.printing import print_json, tell_notices
 
 if TYPE_CHECKING:
-    from anyloss.fitting import Settings
+    from anyloss.problem.settings import Settings
 
 _REPEATABLE = "l1", "l2", "optimizer", "learning_rate"
 

@@ -1,7 +1,6 @@
 """anyloss fit"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -19,7 +18,7 @@ from anyloss.cli.options import (
 )
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import FitPictures
-from anyloss.cli.printing import as_flags, print_json, tell, tell_notices
+from anyloss.cli.printing import print_json, tell, tell_notices
 from anyloss.cli.progress import progress
 from anyloss.cli.trace import print_fit_trace
 from anyloss.errors import FitError
@@ -27,8 +26,9 @@ from anyloss.formatting import number, printable
 
 if TYPE_CHECKING:
     from anyloss.cli.judging import Judgement
-    from anyloss.fitting import Fit, Settings
+    from anyloss.problem.settings import Settings
     from anyloss.rows import Rows
+    from anyloss.solvers.result import Fit
     from anyloss.tables.training import Table
 
 MAX_TERMS = 100
@@ -93,11 +93,7 @@ def fit(
     if json:
         print_json(_as_json(table, held_out, result, judged))
     else:
-        from anyloss.fitting.link import Link
-
-        # Under a link the line gives the loss's own p, such as a logarithm, and not the target.
-        predicted = "p" if Link.of(rows, resolved) else table.target
-        blocks = [_equation(predicted, names, result), _account(table, result, judged)]
+        blocks = [_equation(table.target, names, result), _account(table, result, judged)]
         print(*blocks, *[result.message] * accepted, sep="\n\n")
     if not accepted:
         raise FitError(_refusal(result, saving=save is not None))
@@ -106,7 +102,7 @@ def fit(
 
 
 def _refusal(result: "Fit", saving: bool) -> str:
-    from anyloss.descent import Outcome
+    from anyloss.solvers.loop import Outcome
 
     sentences = [result.message, *["The model was not saved."] * saving]
     if result.outcome in (Outcome.OUT_OF_ITERATIONS, Outcome.OSCILLATING):
@@ -115,14 +111,8 @@ def _refusal(result: "Fit", saving: bool) -> str:
 
 
 def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
-    """Fit, reporting every iteration if `verbose`, and otherwise progress on a terminal.
-
-    Its outcome, failed or not, names options as they are typed on the command line.
-    """
+    """Fit, reporting every iteration if `verbose`, and otherwise progress on a terminal."""
     from anyloss import fitting
-
-    def reworded(fit: "Fit") -> "Fit":
-        return replace(fit, message=as_flags(fit.message))
 
     with progress() as show:
 
@@ -130,10 +120,7 @@ def watched_fit(rows: "Rows", settings: "Settings", verbose: bool) -> "Fit":
             state = f"Iteration {iteration}: objective {number(objective)}, gap {number(gap, 2)}"
             (tell if verbose else show)(state)
 
-        try:
-            return reworded(fitting.fit(rows, settings, watch=watch))
-        except FitError as error:
-            raise FitError(as_flags(str(error)), error.fit and reworded(error.fit)) from None
+        return fitting.fit(rows, settings, watch=watch)
 
 
 def _as_json(
@@ -158,7 +145,9 @@ def _as_json(
 
 
 def _equation(target: str, names: Sequence[str], result: "Fit") -> str:
-    target = printable(target)
+    # With a scale of its own, the line gives the loss's p, such as a logarithm, and not the target.
+    target = "p" if result.loss.has_own_scale else printable(target)
+    target = target if result.loss.link == "identity" else f"{result.loss.link}({target})"
     terms = list(zip(result.coef.tolist(), names, strict=True))
     shown = terms if len(terms) <= MAX_TERMS else [term for term in terms if term[0]][:MAX_TERMS]
     lines = [f"{target} = {number(result.intercept)}"]

@@ -11,9 +11,10 @@ from anyloss.formatting import aligned
 
 if TYPE_CHECKING:
     from anyloss.evaluation import Summary
-    from anyloss.fitting import Fit, Settings
-    from anyloss.losses import Loss
+    from anyloss.problem.losses import Loss
+    from anyloss.problem.settings import Settings
     from anyloss.rows import Rows
+    from anyloss.solvers.result import Fit
 
 OrderBy = Annotated[
     str | None, option("COLUMN", "Test on later rows, going by this column of numbers or dates.")
@@ -106,7 +107,7 @@ class JudgingOptions:
 
     def split(self, rows: "Rows", settings: "Settings") -> tuple["Rows", "Rows | None", "Settings"]:
         """The rows to fit on, any to test on, and the settings with their folds in order."""
-        from anyloss.evaluation.splitting import Splitter
+        from anyloss.selection.splitting import Splitter
 
         splitter, held_out = Splitter.of(rows), None
         if self.holdout is not None:

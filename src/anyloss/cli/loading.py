@@ -8,7 +8,7 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from anyloss.losses import Loss
+    from anyloss.problem.losses import Loss
 
 _NAME = re.compile(r"[a-z_]+(\(([a-z]+=)?[0-9.]+\))?")  # such as huber(2), which reads no column
 
@@ -24,7 +24,7 @@ class PendingLoss:
     def loss(self) -> "Loss":
         if self._importing.is_alive():
             self._importing.join()
-        from anyloss.losses import resolve
+        from anyloss.problem.losses import resolve
 
         self._check(loss := resolve(self._text))
         return loss

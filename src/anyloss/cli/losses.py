@@ -63,7 +63,7 @@ def losses(
 
 
 def _catalogue() -> str:
-    from anyloss.losses import ALIASES, NAMED
+    from anyloss.problem.losses import ALIASES, NAMED
 
     blocks = []
     for name, (formula, parameter, default, tuning) in NAMED.items():

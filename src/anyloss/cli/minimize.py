@@ -1,6 +1,5 @@
 """anyloss minimize"""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
@@ -16,7 +15,7 @@ from anyloss.cli.options import (
 )
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.pictures import MinimizePictures
-from anyloss.cli.printing import as_flags, print_json, tell_notices
+from anyloss.cli.printing import print_json, tell_notices
 from anyloss.cli.progress import progress
 from anyloss.cli.trace import print_minimize_trace
 from anyloss.errors import FitError
@@ -45,7 +44,7 @@ def minimize(
 ) -> None:
     """Find a minimum of a formula, by gradient descent."""
     from anyloss import minimizing
-    from anyloss.descent import Outcome
+    from anyloss.solvers.loop import Outcome
 
     first = values_of(start, "--start")
     pictures.check()
@@ -62,7 +61,6 @@ def minimize(
             max_iter=max_iter,
             watch=lambda step, value, gap: show(f"Step {step:,}: f = {number(value)}"),
         )
-    result = replace(result, message=as_flags(result.message))
     unfinished = result.outcome in (Outcome.OUT_OF_ITERATIONS, Outcome.OSCILLATING)
     accepted = result.success or (unfinished and result.nit == max_iter)
     if pictures:

@@ -17,7 +17,7 @@ from typer import Option
 from anyloss.errors import InputError
 
 if TYPE_CHECKING:
-    from anyloss.fitting import Settings
+    from anyloss.problem.settings import Settings
     from anyloss.rows import Rows
     from anyloss.spill import Spill
     from anyloss.tables.sources import Source
@@ -118,6 +118,9 @@ _PENALTY = "a number, one for each column with commas between, NAME=X pairs, or 
 
 @dataclass(frozen=True)
 class EstimatorOptions:
+    link: Annotated[
+        str, option("NAME", "auto, identity, log for predictions above 0, or logit for 0 to 1.")
+    ] = "auto"
     l1: Annotated[str, option("X", f"The penalty on abs(coef): {_PENALTY}")] = "0"
     l2: Annotated[str, option("X", f"The penalty on coef^2: {_PENALTY}")] = "0"
     standardize: Annotated[
@@ -144,7 +147,7 @@ class EstimatorOptions:
 
     def settings(self, loss: Any, names: Sequence[str]) -> "Settings":
         """The fit's settings, for a matrix with these column names."""
-        from anyloss.fitting import Settings
+        from anyloss.problem.settings import Settings
 
         try:
             rate: float | str = float(self.learning_rate)
@@ -152,6 +155,7 @@ class EstimatorOptions:
             rate = self.learning_rate
         return Settings(
             loss=loss,
+            link=self.link,
             l1=_penalty(self.l1, "--l1"),
             l2=_penalty(self.l2, "--l2"),
             standardize="auto" if self.standardize is None else self.standardize,
@@ -199,7 +203,7 @@ def _penalty(typed: str, option: str) -> Any:
 
 
 def _bounds(entries: Sequence[str], names: Sequence[str]) -> tuple[list[float], list[float]]:
-    from anyloss.tables.columns import Names
+    from anyloss.columns import Names
 
     limits = dict.fromkeys(names, (-math.inf, math.inf))
     known = Names(names)

@@ -15,10 +15,11 @@ from anyloss.errors import InputError, did_you_mean
 if TYPE_CHECKING:
     from anyloss.cli.judging import Judgement
     from anyloss.evaluation import Comparison
-    from anyloss.fitting import Fit, Settings
     from anyloss.minimizing import Minimum
     from anyloss.plots.album import Album
+    from anyloss.problem.settings import Settings
     from anyloss.rows import Rows
+    from anyloss.solvers.result import Fit
     from anyloss.tables.training import Table
 
 _STILL = (".png", ".svg", ".pdf")
@@ -79,7 +80,7 @@ class Pictures:
             raise InputError(f"--plot {kinds.pop()} is drawn over two unknowns, and there is one.")
 
     def check_columns(self, names: Sequence[str]) -> None:
-        from anyloss.tables.columns import Names
+        from anyloss.columns import Names
 
         chosen = [*map(Names(names).find, self.plot_column or ())]
         if len(set(chosen)) < len(chosen):

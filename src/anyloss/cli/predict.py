@@ -1,7 +1,7 @@
 """anyloss predict"""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
@@ -9,9 +9,6 @@ from anyloss.cli.files import ReadingOptions
 from anyloss.cli.options import option
 from anyloss.cli.outputs import check_outputs
 from anyloss.cli.printing import tell_notices
-
-if TYPE_CHECKING:
-    from anyloss.model import Model
 
 
 def predict(
@@ -36,7 +33,7 @@ def predict(
         result = predict_table(source, fitted.encoding, fitted.predict)
     tell_notices(result.notices)
     negative = sum(int((values < 0).sum()) for values in result.predictions)
-    if negative and fitted.rows.y_min >= 0 and not _has_link(fitted):
+    if negative and fitted.rows.y_min >= 0 and not fitted.has_own_scale:
         count = "1 prediction is" if negative == 1 else f"{negative:,} predictions are"
         tell_notices([f"{count} negative, though the target never was in the fitted rows."])
     if output == "-":
@@ -44,17 +41,3 @@ def predict(
     else:
         with replacing(output) as file:
             write(result, file, output)
-
-
-def _has_link(model: "Model") -> bool:
-    """Whether its predictions have a scale of their own, on which a negative one is no surprise."""
-    from anyloss.formula.syntax import names_in, parse
-
-    if not {"y", "p"} & set(names_in(parse(model.loss))):  # which spares loading SymPy
-        return False
-    from anyloss.fitting.link import Link
-    from anyloss.losses import resolve
-
-    loss = resolve(model.loss)
-    mean = model.rows.y_sum / model.rows.weight
-    return Link.at(mean, dict.fromkeys(loss.columns, 1.0), loss) is not None

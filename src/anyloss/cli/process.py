@@ -53,7 +53,5 @@ def tune_for_one_command() -> None:
     atexit.register(gc.freeze)
     # Idle BLAS threads would spin for a tenth of a second, on cores that are parsing.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    # SymPy is imported beside the parsing, which would wait 5 ms for it after every call.
-    sys.setswitchinterval(0.0002)
     # The work is done by now, so Ctrl-C while Python shuts down has nothing to interrupt.
     atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)

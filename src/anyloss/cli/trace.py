@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from anyloss.formatting import aligned, number, printable
 
 if TYPE_CHECKING:
-    from anyloss.descent import History
-    from anyloss.fitting import Fit
     from anyloss.minimizing import Minimum
+    from anyloss.solvers.history import History
+    from anyloss.solvers.result import Fit
 
 MAX_COLUMNS = 12
 
@@ -27,17 +27,22 @@ def print_fit_trace(fit: "Fit", names: Sequence[str], beside_json: bool) -> None
     from anyloss.formula.cost import P, R, Y
     from anyloss.formula.operations import number as constant
     from anyloss.formula.printing import as_text
+    from anyloss.problem.links import IDENTITY, LINKS
 
-    cost, penalty = fit.loss.cost, fit.penalty
+    link, penalty = fit.loss.link, fit.penalty
+    cost = fit.loss.with_link(IDENTITY).cost
     setting = {} if fit.loss.setting is None else {cost.arguments[2]: constant(fit.loss.setting)}
-    as_written = setting | ({} if cost.written.has(R) else {R: Y - P})
-    value, slope = (as_text(part.xreplace(as_written)) for part in (cost.written, -cost.slope))
+    argument = -P if not cost.is_in_residual else R if cost.written.has(R) else Y - P
+    value = as_text(cost.written.xreplace(setting))
+    slope = in_eta = as_text((-cost.slope).xreplace(setting | {R: argument}))
+    if link != IDENTITY:
+        in_eta = f"({slope}) * {LINKS[link].slope_in_p}"
     charge = " + l1*sign(coef)" * bool(penalty.l1.any()) + " + 2*l2*coef" * penalty.has_ridge
     gradient = [
         f"loss = {value}, where r = y - p",
         f"d loss/dp = {slope}",
-        f"d cost/d coef = mean(({slope}) * column){charge}",
-        *[f"d cost/d intercept = mean({slope})"] * fit.has_intercept,
+        f"d cost/d coef = mean(({in_eta}) * column){charge}",
+        *[f"d cost/d intercept = mean({in_eta})"] * fit.has_intercept,
     ]
     _print(gradient, fit.history, [*names, *["intercept"] * fit.has_intercept], "cost", beside_json)
 

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from anyloss.descent import History
+from anyloss.columns import Names
 from anyloss.errors import InputError
 from anyloss.evaluation.framing import best_in_view
-from anyloss.evaluation.linking import best_predictions
-from anyloss.evaluation.parameters import has_intercept, penalty_of, theta_of
-from anyloss.fitting.link import Link, linked
-from anyloss.fitting.objective import mean_loss
-from anyloss.fitting.penalty import Penalty
-from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
-from anyloss.fitting.spread import deviations
-from anyloss.losses import Loss, resolve
+from anyloss.evaluation.parameters import has_intercept, loss_of, penalty_of, theta_of
 from anyloss.model import Model
+from anyloss.problem.deviations import deviations
+from anyloss.problem.links import IDENTITY, LINKS
+from anyloss.problem.losses import Loss, resolve
+from anyloss.problem.medians import robust_scale
+from anyloss.problem.passes import mean_loss
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.typical import best_arguments
 from anyloss.rows import Block, Rows
-from anyloss.tables.columns import Names
+from anyloss.solvers.history import History
 
 SAMPLE = 2000
 _MAX_SAMPLE_CELLS = 2**24
@@ -62,12 +62,12 @@ class Case:
     def loss(self) -> Loss:
         """An automatic threshold runs away with a failed fit, so it is found again for `theta`."""
         if not self.failed:
-            return resolve(self.model.loss)
-        loss = resolve(self.model.options["loss"])
+            return loss_of(self.model)
+        loss = resolve(self.model.options["loss"]).with_link(self.model.link)
         if not (loss.tuning and self.rows):
             return loss
-        scale = np.median(abs(self.sample.y - self.predictions)) / NORMAL_MEDIAN
-        return loss.with_setting(loss.tuning * scale) if 0 < scale < np.inf else loss
+        scale = robust_scale(self.sample.y - self.predictions)
+        return loss.with_scale(scale) if 0 < scale < np.inf else loss
 
     @property
     def has_intercept(self) -> bool:
@@ -100,7 +100,7 @@ class Case:
     def table(self) -> Rows:
         if self.rows is None:
             raise InputError("A fitted model keeps no rows, so pass X and y to draw this picture.")
-        return self.rows.with_model(self.has_intercept)
+        return self.rows.with_ones(self.has_intercept)
 
     @cached_property
     def sample(self) -> Block:
@@ -118,15 +118,11 @@ class Case:
         return weights / weights.mean()
 
     @cached_property
-    def link(self) -> Link | None:
-        return Link.of(self.table, self.loss) if self.rows else None
-
-    @cached_property
     def targets(self) -> np.ndarray:
-        """The sample's y. Under a link, its best predictions, with endless ones at the edge."""
-        if not self.link:
+        """The sample's y. On a loss's own scale, its best predictions, endless ones at the edge."""
+        if not self.model.has_own_scale:
             return self.sample.y
-        best = best_predictions(self.link, self.sample)
+        best = -best_arguments(self.loss.with_link(IDENTITY), self.sample)
         seen = np.append(best, self.predictions)
         seen = seen[np.isfinite(seen)]
         room = np.ptp(seen) / 10 or 1
@@ -136,12 +132,12 @@ class Case:
     def predictions(self) -> np.ndarray:
         """For the sample."""
         with np.errstate(all="ignore"):
-            return self.sample.times(self.theta)
+            return LINKS[self.model.link].inverse(self.sample.eta(self.theta))
 
     @cached_property
     def spreads(self) -> np.ndarray:
         """Each column's standard deviation."""
-        return deviations(self.table.with_model(False))
+        return deviations(self.table.with_ones(False))
 
     @cached_property
     def ranking(self) -> list[int]:
@@ -171,7 +167,7 @@ class Case:
     def cost(self, theta: np.ndarray) -> float:
         """The objective, over all the rows."""
         with np.errstate(all="ignore"):
-            return mean_loss(*linked(self.table, self.loss), theta) + self.penalty.value(theta)
+            return mean_loss(self.table, self.loss, theta) + self.penalty.value(theta)
 
     def after_a_flat_line(self) -> "Case":
         """With a line that uses no column put before the descent, as iteration -1."""
@@ -224,10 +220,9 @@ def checked_candidates(candidates: Any, width: int, has_intercept: bool) -> np.n
 
 def column_of(block: Block, j: int) -> np.ndarray:
     """One column of a block. The one past the last is the intercept's."""
-    if j == block.stored.shape[1]:
+    if j == block.matrix.width:
         return np.ones(len(block))
-    column = block.stored[:, [j]]
-    return np.asarray(column.toarray() if block.is_sparse else column, float)[:, 0]
+    return block.matrix.with_ones(False).with_columns(np.array([j])).to_array()[:, 0]
 
 
 def trend(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from anyloss.descent import History, Outcome
 from anyloss.errors import did_you_mean
 from anyloss.evaluation.display import Displayed, Part
 from anyloss.evaluation.measures import METRICS, why_undefined
-from anyloss.fitting import Fit, Settings
 from anyloss.formatting import number
-from anyloss.losses import resolve
 from anyloss.model import Model
+from anyloss.problem.losses import resolve
+from anyloss.problem.settings import Settings
+from anyloss.solvers.history import History
+from anyloss.solvers.loop import Outcome
+from anyloss.solvers.result import Fit
 
 _HEADINGS = {
     "loss": "Own loss",

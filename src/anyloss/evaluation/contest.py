@@ -11,18 +11,17 @@ import numpy as np
 from anyloss import fitting
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation.comparison import Comparison, Contender
-from anyloss.evaluation.linking import OWN_SCALE
 from anyloss.evaluation.measures import measure, pooled
-from anyloss.evaluation.splitting import Splitter
-from anyloss.fitting import Fit, Settings
-from anyloss.fitting.folds import Fold
-from anyloss.fitting.link import Link, linked
-from anyloss.fitting.objective import mean_loss
-from anyloss.fitting.validation import with_pilot_threshold
 from anyloss.keys import GROUPS, ORDER
-from anyloss.losses import Loss, LossLike, resolve
+from anyloss.problem.losses import Loss, LossLike, resolve
+from anyloss.problem.passes import mean_loss
+from anyloss.problem.settings import Settings
 from anyloss.rows import Block, Rows
-from anyloss.tables import Encoding
+from anyloss.selection.folds import Fold
+from anyloss.selection.penalties import with_pilot_threshold
+from anyloss.selection.splitting import Splitter
+from anyloss.solvers.result import Fit
+from anyloss.terms.encoding import Encoding
 
 USUAL_LOSSES = "squared", "absolute", "huber"
 _MODEL = "loss", "l1", "l2"
@@ -102,7 +101,9 @@ class Contest:
     def _common_score(self, rows: Rows, settings: Settings) -> Loss | None:
         score = self.score or (self.losses[0] if len(set(self.losses)) == 1 else None)
         with np.errstate(all="ignore"):
-            return score and with_pilot_threshold(rows, score, bool(settings.fit_intercept))
+            return score and with_pilot_threshold(
+                rows, score.with_link(settings.linked_loss.link), bool(settings.fit_intercept)
+            )
 
 
 @dataclass(frozen=True)
@@ -143,13 +144,16 @@ class _Judge:
         cost = _pooled_cost(self.score, parts) if self.score else None
         short = sum(not fit.converged for _, fit in parts)
         notices = [f"{short} of the {len(parts)} folds did not converge."] * (short > 0)
-        notices += [OWN_SCALE] * (Link.of(rows, loss) is not None)
+        if self.score and self.score.has_own_scale != loss.has_own_scale:
+            cost = None
+            notices.append("No cost: its predictions are not on the scale that the score takes.")
         return replace(found, cv_metrics=pooled(tested, loss, parts), cost=cost, notices=notices)
 
 
 def _pooled_cost(score: Loss, parts: list[tuple[Rows, Fit]]) -> float:
     means = [
-        mean_loss(*linked(part.with_model(fit.has_intercept), score), fit.x) for part, fit in parts
+        mean_loss(part.with_ones(fit.has_intercept), score.with_link(fit.loss.link), fit.x)
+        for part, fit in parts
     ]
     return float(np.average(means, weights=[part.weight for part, _ in parts]))
 

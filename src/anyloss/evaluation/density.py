@@ -12,11 +12,12 @@ from statistics import NormalDist
 import numpy as np
 
 from anyloss.evaluation.design import Design, Withheld
-from anyloss.fitting.medians import quantile
-from anyloss.fitting.moments import EPSILON
-from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
-from anyloss.losses import Loss
-from anyloss.rows import Block
+from anyloss.problem.dependencies import EPSILON
+from anyloss.problem.links import IDENTITY
+from anyloss.problem.losses import Loss
+from anyloss.problem.medians import quantile, robust_scale
+from anyloss.problem.typical import best_arguments
+from anyloss.rows import Block, Matrix
 
 _SAMPLE = 2**17
 _WIDTHS = np.geomspace(1, 1000, 121)
@@ -57,13 +58,13 @@ class Window:
     def located(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The residuals, and the size of each row's noise."""
         noise = np.clip(block.times(self.noise_coef), self.scale / 4, 16 * self.scale)
-        return block.residual(self.theta), noise
+        return self.loss.argument(block, self.theta), noise
 
     def slope(self, block: Block) -> np.ndarray:
         """Zero for a row that the fit holds on a kink: rounding alone picks its side."""
         r, noise = self.located(block)
         on_kink = _on_kink(self.loss, block, r, noise)
-        return np.where(on_kink, 0.0, self.loss.on(block.y, block.data).value_and_slope(r)[1])
+        return np.where(on_kink, 0.0, self.loss.on(block).value_and_slope(r)[1])
 
     def typical(self, block: Block) -> np.ndarray:
         """In proportion to the curvature that each row would have with the usual noise."""
@@ -82,21 +83,23 @@ class Window:
 
 def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
     """None if the loss's own curvature will do."""
-    if loss.cost.is_parabolic:
+    if loss.cost.is_parabolic or not (
+        loss.is_in_residual or loss.cost.joins or loss.with_link(IDENTITY).is_uniform
+    ):
         return None
     rows, n = design.rows, design.effective_n
     window = _with_noise(design, loss, theta)
     located = window.located
-    look = rows.view(lambda b: b.with_matrix(np.column_stack(located(b)))).sample(_SAMPLE)
-    r, noise = look.X.T
-    curve, count = loss.on(look.y, look.data), design.rank
+    look = rows.view(lambda b: b.with_matrix(Matrix(np.column_stack(located(b))))).sample(_SAMPLE)
+    r, noise = look.matrix.to_array().T
+    curve, count = loss.on(look), design.rank
     total = look.census()[1]
 
     def averaged(width: float) -> np.ndarray:
         return _averaged(loss, look, r, width * noise)
 
     usual = 3 * n ** (-1 / 3)
-    if not loss.kinks(look.y, look.data):
+    if not loss.kinks(look):
         own = _effective_share(look, curve.curvature(r))
         if own > _effective_share(look, averaged(usual)) / 2:
             return None
@@ -141,17 +144,22 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
 def _with_noise(design: Design, loss: Loss, theta: np.ndarray) -> Window:
     """Regress the size of the residuals on the columns, with outliers capped."""
     rows = design.rows
-    look = rows.view(lambda b: b.with_matrix(b.residual(theta)[:, None])).sample(_SAMPLE)
+
+    def miss(block: Block) -> np.ndarray:
+        return loss.argument(block, theta) - _best(loss, block, loss.argument(block, theta))
+
+    look = rows.view(lambda b: b.with_matrix(Matrix(miss(b)[:, None]))).sample(_SAMPLE)
     total = look.census()[1]
-    centre = quantile(look.X[:, 0], total / 2, look.weights)
-    sizes = abs(look.X[:, 0] - centre)
-    scale = quantile(sizes, total / 2, look.weights) / NORMAL_MEDIAN
+    misses = look.matrix.to_array()[:, 0]
+    centre = quantile(misses, total / 2, look.weights)
+    sizes = abs(misses - centre)
+    scale = robust_scale(sizes, look.weights)
     mean = look.total(sizes) / total
-    if scale <= 1e-6 * min(mean, design.geometry.unit):  # over half the rows lie on the fit
+    if scale <= 1e-6 * min(mean, design.geometry.typical.unit):  # over half the rows lie on the fit
         scale = mean
 
     def capped(block: Block) -> tuple[np.ndarray]:
-        size = np.minimum(abs(block.residual(theta) - centre), 4 * scale)
+        size = np.minimum(abs(miss(block) - centre), 4 * scale)
         return (block.transposed(block.weighted(size)),)
 
     noise_coef = design.inverse @ rows.mean(capped)[0] * math.sqrt(math.pi / 2)
@@ -159,7 +167,7 @@ def _with_noise(design: Design, loss: Loss, theta: np.ndarray) -> Window:
 
 
 def _averaged(loss: Loss, block: Block, r: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    curve = loss.on(block.y, block.data)
+    curve = loss.on(block)
     mean = (curve.value_and_slope(r + reach)[1] - curve.value_and_slope(r - reach)[1]) / (2 * reach)
     # The window may reach past where the loss is defined.
     return (
@@ -169,13 +177,21 @@ def _averaged(loss: Loss, block: Block, r: np.ndarray, reach: np.ndarray) -> np.
 
 def _typical(loss: Loss, block: Block, noise: np.ndarray) -> np.ndarray:
     """In proportion to the curvature to expect of each row, whatever its residual came to be."""
-    return _averaged(loss, block, np.zeros(len(block)), 3 * noise)
+    return _averaged(loss, block, _best(loss, block, np.zeros(len(block))), 3 * noise)
+
+
+def _best(loss: Loss, block: Block, otherwise: np.ndarray) -> np.ndarray:
+    """The argument at which each row's loss is least, if it is anywhere."""
+    if loss.is_in_residual:
+        return np.zeros(len(block))
+    best = best_arguments(loss, block)
+    return np.where(np.isfinite(best), best, otherwise)
 
 
 def _on_kink(loss: Loss, block: Block, r: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    blur = 1e-5 * noise + 64 * EPSILON * abs(block.y)
+    blur = 1e-5 * noise + 64 * EPSILON * abs(block.y if loss.is_in_residual else r)
     found = np.zeros(len(block), bool)
-    for kink in loss.kinks(block.y, block.data):
+    for kink in loss.kinks(block):
         found |= (abs(r - kink.at) <= blur) & (kink.size > 0)
     return found
 

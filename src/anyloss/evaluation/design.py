@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.fitting.curvature import Dense
-from anyloss.fitting.geometry import Geometry, is_small
-from anyloss.fitting.geometry.basis import Basis
-from anyloss.fitting.geometry.inverse import Inverse
-from anyloss.fitting.geometry.rank import of_tall
-from anyloss.fitting.geometry.survey import MAX_FACTORED, MAX_INFLATION, centre_of
-from anyloss.fitting.moments import Moments
-from anyloss.fitting.spread import GLANCE
+from anyloss.evaluation.inverse import Inverse
 from anyloss.keys import GROUPS
+from anyloss.problem.geometry import Geometry, is_small
+from anyloss.problem.losses import Loss
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.problem import Problem
+from anyloss.problem.survey import MAX_FACTORED, survey
 from anyloss.rows import Block, Rows
 from anyloss.rows.local import height
+
+_MAX_INFLATION = 1e3  # on a small table, errors keep nearly all their digits at no cost
 
 
 class Withheld(Exception):
@@ -36,7 +36,7 @@ class Weighting(NamedTuple):
         return (ones if self.counts else block.weighted(ones)) / self.total
 
     def copies(self, block: Block) -> np.ndarray:
-        weights = block.weighted(np.ones(len(block)))
+        weights = block.each_weight()
         return weights if self.counts else np.sign(weights)
 
 
@@ -54,34 +54,35 @@ class Design:
     weighting: Weighting
 
     @classmethod
-    def of(cls, rows: Rows, intercept: bool, counts: bool) -> "Design":
+    def of(cls, rows: Rows, loss: Loss, intercept: bool, counts: bool) -> "Design":
         _check_size(rows, rows.p + intercept, counts)
-        look = rows.sample(GLANCE)
-        basis = Basis(intercept, centre_of(look) if intercept else None)
-        working = basis.applied(rows)
-        moments = Moments.of(working, None)
-        gram, filler = Dense(moments.gram), None
-        aliased, rank = np.zeros(rows.p + intercept, bool), rows.p + intercept
-        if rows.p and (gram.inflation > MAX_INFLATION or (is_small(rows) and not rows.is_sparse)):
-            spectrum = of_tall(working, basis, moments)
-            aliased, rank = spectrum.aliased(basis), len(spectrum.values) + intercept
-            if rows.is_sparse:
-                filler = spectrum.filler(intercept)
-                gram = Dense(moments.gram + filler)
-            else:  # orthogonal columns keep the digits that X'X loses
-                basis = spectrum.basis(basis)
-                working = basis.applied(rows)
-                moments = Moments.of(working, None)
-                gram = Dense(moments.gram)
-        if not rank:
+        problem = Problem(rows, loss, intercept, Penalty.ridge(np.zeros(rows.p + intercept)))
+        geometry = survey(
+            problem, whole=True, exact=True, most=_MAX_INFLATION if is_small(rows) else None
+        )
+        found = geometry.dependencies
+        if not (rank := int(np.sum(~found.idle))):
             raise Withheld("every column is zero")
-        geometry = Geometry(working, working, basis, basis.applied_to(look), moments, gram, filler)
+        aliased = found.undetermined(intercept, geometry.scaling.shift)
         return cls(geometry, aliased, rank, Weighting(counts, rows.weight))
 
-    @property
+    @cached_property
     def rows(self) -> Rows:
         """In the working coordinates."""
-        return self.geometry.rows
+        found, rows = self.geometry.dependencies, self.geometry.rows
+        if found.is_full_rank and not len(found.weak.columns):
+            return rows
+        kept = np.flatnonzero(~found.idle)
+
+        def working(block: Block) -> Block:
+            X = found.applied(block.matrix).scaled(np.ones(len(block)))
+            return block.with_matrix(X.with_columns(kept))
+
+        return rows.view(working)
+
+    def theta(self, model: np.ndarray) -> np.ndarray:
+        found = self.geometry.dependencies
+        return found.backward.times(self.geometry.scaling.from_user(model))[~found.idle]
 
     @property
     def is_grouped(self) -> bool:
@@ -100,20 +101,21 @@ class Design:
     @cached_property
     def inverse(self) -> np.ndarray:
         """Of the mean of x x'."""
-        assert self.geometry.plain is not None
-        return Inverse.of(self.geometry.plain.matrix).matrix
+        assert self.geometry.gram is not None
+        kept = ~self.geometry.dependencies.idle
+        return Inverse.of(self.geometry.gram.to_array()[np.ix_(kept, kept)]).matrix
 
     @cached_property
     def transform(self) -> np.ndarray:
-        """From the working coordinates to the user's. A constant column's coefficient is fixed."""
-        return self.geometry.basis.transform(len(self.inverse)) * (self.geometry.scale > 0)
+        """From the working coordinates to the user's."""
+        found = self.geometry.dependencies
+        models = found.forward.times(np.eye(len(found.idle))[:, ~found.idle])
+        return np.column_stack([self.geometry.scaling.to_user(model) for model in models.T])
 
     def inverted(self, hessian: np.ndarray) -> Inverse:
         """The inverse of a mean of curvature * x x'. Aliased directions play no part in it."""
         if not np.isfinite(hessian).all():
             raise Withheld("the loss has no finite curvature at the fit")
-        if (filler := self.geometry.filler) is not None:
-            hessian = hessian + filler * np.vdot(hessian, self.inverse) / self.rank
         return Inverse.of(hessian)
 
 
@@ -121,10 +123,7 @@ def leverage(block: Block, inverse: np.ndarray) -> np.ndarray:
     """x' inverse x, a few rows at a time because the product is dense even if X is not."""
     parts = []
     for part in short(block, len(inverse)):
-        product, X = part.times(inverse), part.X
-        own, ones = product[:, : X.shape[1]], product[:, X.shape[1] :].sum(axis=1)
-        inner = (X * own).sum(axis=1) if part.is_sparse else np.einsum("ij,ij->i", X, own)
-        parts.append(inner + ones)
+        parts.append(np.vecdot(part.times(inverse), part.matrix.to_array()))
     return np.concatenate(parts)
 
 

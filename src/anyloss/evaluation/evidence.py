@@ -22,7 +22,7 @@ import numpy as np
 
 from anyloss.evaluation.design import Design, leverage, short
 from anyloss.evaluation.grouping import Columns, PerRow, group_sums, times_x
-from anyloss.rows import Block
+from anyloss.rows import Block, Matrix
 from anyloss.rows.table import Terms, add
 
 # The sizes to try for the noise that a typical unit's rows share, against their own.
@@ -79,7 +79,7 @@ _Summer = Callable[[Callable[[_Units], Terms]], Terms]
 def evidence(design: Design, slope: PerRow, curvature: PerRow) -> Evidence:
     """`curvature` is never negative, and its scale does not matter."""
     (hessian,) = design.rows.mean(lambda b: (b.gram(b.weighted(curvature(b))),), tall=True)
-    inverse = design.inverted(hessian).matrix
+    inverse = design.inverted(hessian.to_array()).matrix
     # x @ influence is how far a row's slope moves each coefficient, in that coefficient's errors.
     transform = design.transform / abs(design.transform).max(axis=1)[:, None]
     influence = inverse @ transform.T
@@ -94,7 +94,7 @@ def evidence(design: Design, slope: PerRow, curvature: PerRow) -> Evidence:
     model, shared = _Noise(inverse, None), 0.0
     if not np.isclose(usual_weight * design.n, 1):  # groups, or rows of unequal weight
         (gram,) = over_units(lambda u: (u.x.gram(u.copies * u.weight * u.curvature),))
-        model = _Noise(inverse, inverse @ gram @ inverse)
+        model = _Noise(inverse, inverse @ gram.to_array() @ inverse)
         shared = _shared_noise(over_units, model, design.n, _SHARED / usual_weight)
 
     def terms(units: _Units) -> Terms:
@@ -160,5 +160,5 @@ def _groups(design: Design, slope: PerRow, curvature: PerRow, influence: np.ndar
 
     numbers, x, information = np.split(group_sums(design.rows, columns), [4, 4 + len(influence)], 1)
     weight, slopes, squares, curved = numbers.T
-    means = Block(x / np.where(curved, curved, 1)[:, None], weight, None, {}, range(len(x)))
+    means = Block(Matrix(x / np.where(curved, curved, 1)[:, None]), weight, None, {}, range(len(x)))
     return _Units(np.ones(len(x)), means, weight, slopes, squares, curved, information)

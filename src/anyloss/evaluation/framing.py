@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anyloss.descent import History
+from anyloss.solvers.history import History
 
 _RUNAWAY = 30  # times the objective at the start
 

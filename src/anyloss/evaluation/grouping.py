@@ -9,7 +9,6 @@ import numpy as np
 from anyloss.evaluation.design import short
 from anyloss.keys import GROUPS
 from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import is_sparse
 from anyloss.rows.table import add
 
 PerRow = Callable[[Block], np.ndarray]
@@ -33,7 +32,7 @@ class _Sums:
         names, codes = np.unique(labels, return_inverse=True)
         places, shape = np.arange(len(codes) + 1), (len(names), len(codes))
         sums = [csc_array((factor, codes, places), shape) @ matrix for factor, matrix in columns]
-        return cls([(names, np.hstack([s.toarray() if is_sparse(s) else s for s in sums]))])
+        return cls([(names, np.hstack(sums))])
 
     def __add__(self, other: "_Sums") -> "_Sums":
         both = _Sums(self.parts + other.parts)
@@ -50,7 +49,7 @@ class _Sums:
 
 def times_x(factor: np.ndarray, block: Block) -> Columns:
     """The model's columns, with any ones."""
-    return [(factor, block.X), (factor, np.ones((len(block), int(block.intercept))))]
+    return [(factor, block.matrix.to_array())]
 
 
 def group_sums(rows: Rows, columns: Callable[[Block], Columns]) -> np.ndarray:

@@ -8,17 +8,17 @@ from anyloss.evaluation.evidence import evidence
 from anyloss.evaluation.grouping import Columns, PerRow, group_sums, times_x
 from anyloss.evaluation.threshold import feedback
 from anyloss.evaluation.trust import Doubt, Errors, weighed, weighed_at_kink
-from anyloss.fitting.separation import separated
-from anyloss.losses import Loss
+from anyloss.problem.losses import Loss
 from anyloss.rows import Block
 from anyloss.rows.table import Terms
+from anyloss.solvers.separation import separated
 
 _MOST_LOPSIDED = 4  # more comes from a few wild rows, which only widen an interval
 
 
 def classical(design: Design, model: np.ndarray) -> Errors:
     """For least squares, with noise whose variance is in inverse proportion to a row's weight."""
-    theta, freedom = design.geometry.basis.from_user(model), design.n - design.rank
+    theta, freedom = design.theta(model), design.n - design.rank
     (mse,) = design.rows.mean(lambda block: (block.total(block.residual(theta) ** 2),))
     deviations, correlation = _transformed(design.transform, design.inverse)
     stderr = deviations * np.sqrt(mse / freedom)
@@ -30,26 +30,26 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
 
     The allowances for few rows and few groups are those known as HC1 and CR1.
     """
-    rows, theta = design.rows, design.geometry.basis.from_user(model)
+    rows, theta = design.rows, design.theta(model)
     n, freedom = design.n, design.n - design.rank
     window, hat = window_for(design, loss, theta), design.inverse / design.effective_n
 
     def slope(block: Block) -> np.ndarray:
         if window:
             return window.slope(block)
-        return loss.on(block.y, block.data).value_and_slope(block.residual(theta))[1]
+        return loss.at(block, theta).slope()
 
     def curvature(block: Block) -> np.ndarray:
         if window:
             return window.curvature(block, leverage(block, hat))
-        return loss.on(block.y, block.data).curvature(block.residual(theta))
+        return loss.at(block, theta).curvature()
 
     def stiffness(block: Block) -> np.ndarray:
         """How firmly each row holds the fit. At a kink that does not hang on its residual."""
         return np.maximum(window.typical(block) if window else curvature(block), 0)
 
     (hessian,) = rows.mean(lambda b: (b.gram(b.weighted(curvature(b))),), tall=True)
-    inverse, threshold = design.inverted(hessian), feedback(design, loss, theta)
+    inverse, threshold = design.inverted(hessian.to_array()), feedback(design, loss, theta)
     if not design.is_grouped:
         count, allowance = 0, n / freedom
         variance = _mean_products(design, slope, threshold.side)
@@ -64,7 +64,7 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
 
     doubts = {
         Doubt.ALIASED: design.aliased,
-        Doubt.SEPARATED: separated(design.geometry, loss, theta),
+        Doubt.SEPARATED: separated(design.geometry, loss, design.geometry.scaling.from_user(model)),
         Doubt.FLAT: inverse.undetermined(design.transform),
     }
     errors = Errors(stderr, correlation, doubts, freedom, groups=count)
@@ -72,7 +72,7 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
     found = evidence(design, window.typical if window and not count else slope, stiffness)
     found = found._replace(ratio=found.ratio * allowance)
     if window is None:
-        is_even = loss.bend or not loss.is_uniform
+        is_even = loss.constant_curvature or not loss.is_uniform
         return weighed(errors, found, 1.0 if is_even else _lopsidedness(design, slope))
     shown = _slopes_shown(design, window, influence[:, :-1])
     return weighed_at_kink(errors, found, window, shown, design.effective_n)
@@ -104,7 +104,7 @@ def _slopes_shown(design: Design, window: Window, influence: np.ndarray) -> np.n
         return block.gram(seen), block.gram(usual), seen.sum(), usual.sum()
 
     seen, usual, seen_total, usual_total = design.rows.sum(terms, tall=True)
-    found, expected = (_transformed(influence, gram)[0] for gram in (seen, usual))
+    found, expected = (_transformed(influence, gram.to_array())[0] for gram in (seen, usual))
     return (found / expected) ** 2 * usual_total / seen_total
 
 
@@ -126,11 +126,11 @@ def _mean_products(design: Design, slope: PerRow, side: PerRow) -> np.ndarray:
     """The variance of the weighted mean of s, where s is slope * x and then the side."""
     weighting = design.weighting
 
-    def terms(block: Block) -> tuple[np.ndarray, np.ndarray, float]:
+    def terms(block: Block) -> Terms:
         importance, slopes, sides = weighting.importance(block), slope(block), side(block)
         gram = block.gram(block.weighted(importance * slopes**2))
         cross = block.transposed(block.weighted(importance * slopes * sides))
         return gram, cross, block.total(importance * sides**2)
 
     gram, cross, corner = design.rows.mean(terms, tall=True)
-    return np.block([[gram, cross[:, None]], [cross, corner]])
+    return np.block([[gram.to_array(), cross[:, None]], [cross, corner]])

@@ -9,9 +9,8 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.evaluation.case import SAMPLE, Case, Column, column_of, position
 from anyloss.evaluation.framing import best_in_view, in_view
-from anyloss.fitting.link import linked
-from anyloss.fitting.objective import Objective, curves_of
-from anyloss.rows import Block, Rows
+from anyloss.problem.passes import point_of
+from anyloss.rows import Block, Matrix, Rows
 from anyloss.rows.table import scrambled
 
 if TYPE_CHECKING:
@@ -134,18 +133,20 @@ class _Plane:
     def __init__(self, case: Case, axes: list[int]) -> None:
         self.case, self.origin = case, case.theta[axes]
         self.penalty = case.penalty.take(np.array(axes))
-        table, loss = linked(case.table, case.loss)
-        self.rows, self.residual = _telling_rows(case, table, axes)
+        table, loss = case.table, case.loss
+        self.rows = _telling_rows(case, table, axes)
+        drawn = self.rows.matrix.to_array()
+        self.columns, self.residual = drawn[:, :-1], drawn[:, -1]
         self.share = self.rows.weighted(np.ones(len(self.rows)))
         self.share /= self.share.sum()
-        self.curve = loss.on(self.rows.y, self.rows.data)
+        self.curve = loss.on(self.rows)
         self.offset = case.penalty.value(case.theta) - self.penalty.value(self.origin)
         self.tilt = np.zeros(len(axes))
         if len(self.rows) < case.table.n:
             with np.errstate(all="ignore"):
-                whole = Objective(table, curves_of(loss), case.penalty).at(case.theta)
+                whole = point_of(table, loss, case.penalty, case.theta)
                 slope = self.curve.value_and_slope(self.residual)[1]
-                gradient = 2 * self.penalty.l2 * self.origin - self.share * slope @ self.rows.X
+                gradient = 2 * self.penalty.l2 * self.origin - self.share * slope @ self.columns
                 offset = whole.value - self.height(self.origin[None])[0]
                 self.tilt = np.nan_to_num(whole.gradient[axes] - gradient)
                 self.offset += np.nan_to_num(offset)
@@ -153,7 +154,7 @@ class _Plane:
     def height(self, points: np.ndarray) -> np.ndarray:
         moves = points - self.origin
         loss = [
-            self.curve.value(self.residual - part @ self.rows.X.T) @ self.share
+            self.curve.value(self.residual - part @ self.columns.T) @ self.share
             for part in np.split(moves, range(_CHUNK, len(moves), _CHUNK))
         ]
         charge = abs(points) @ self.penalty.l1 + (self.penalty.l2 * points * points).sum(axis=1)
@@ -161,19 +162,23 @@ class _Plane:
 
     def bowl(self) -> tuple[np.ndarray, np.ndarray]:
         """About where the bottom is, and how far each coefficient goes to matter beside y."""
-        case, X, root = self.case, self.rows.X, np.sqrt(self.share)
+        case, X, root = self.case, self.columns, np.sqrt(self.share)
         scale = np.linalg.norm(X * root[:, None], axis=0)
         scale[scale == 0] = 1
         inverse = np.linalg.pinv(X * root[:, None] / scale, 1e-12) / scale[:, None]
         spread = np.std(case.targets - case.targets[0]) or abs(case.targets[0]) or 1.0
-        step = 0 if case.model.converged or case.link else inverse @ (root * self.residual)
+        step = (
+            0
+            if case.model.converged or not case.loss.is_in_residual
+            else inverse @ (root * self.residual)
+        )
         return self.origin + step, spread * np.linalg.norm(inverse, axis=1)
 
 
-def _telling_rows(case: Case, table: Rows, axes: list[int]) -> tuple[Block, np.ndarray]:
-    """A weighted sample of the chosen columns, with its residuals. A row that is far out in one
-    of them is likelier to be drawn, or a rare flag would seem to have no effect."""
-    theta = case.theta
+def _telling_rows(case: Case, table: Rows, axes: list[int]) -> Block:
+    """A weighted sample of the chosen columns, and then the loss's argument. A row that is far
+    out in one of them is likelier to be drawn, or a rare flag would seem to have no effect."""
+    theta, loss = case.theta, case.loss
 
     def narrow(block: Block) -> np.ndarray:
         return np.column_stack([column_of(block, j) for j in axes])
@@ -185,12 +190,11 @@ def _telling_rows(case: Case, table: Rows, axes: list[int]) -> tuple[Block, np.n
     def draw(block: Block) -> Block:
         X = narrow(block)
         chance = SAMPLE / table.n + SAMPLE / 4 * ((X - centre) ** 2 @ unit)
-        kept = block.with_matrix(np.column_stack([X, block.residual(theta)]))
+        kept = block.with_matrix(Matrix(np.column_stack([X, loss.argument(block, theta)])))
         kept = kept.with_weights(block.weighted(1 / np.minimum(chance, 1)))
         return kept.where(scrambled(block.places) < chance)
 
-    drawn = table.gather(draw)
-    return drawn.with_matrix(drawn.X[:, :-1]), drawn.X[:, -1]
+    return table.gather(draw)
 
 
 def _axes(

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.fitting.link import Link
 from anyloss.formula.cost import Curve
-from anyloss.losses import TARGET, Loss, LossLike, resolve
+from anyloss.problem.losses import Loss, LossLike, resolve
+from anyloss.problem.typical import Typical
+from anyloss.rows import from_arrays
 
 USUAL = "squared", "absolute", "huber(1)", "logcosh"
 _POINTS = 801
@@ -26,7 +27,6 @@ class LossCurves:
     low: float
     high: float
     data: dict[str, float]
-    links: dict[Loss, Link]
 
     @classmethod
     def of(
@@ -37,17 +37,16 @@ class LossCurves:
         if actual is not None and not _is_number(actual):
             raise InputError(f"The actual value must be a finite number, not {actual!r}.")
         for loss in losses:
-            if actual is None and loss.cost.uses_y:
+            if actual is None and (loss.cost.uses_y or loss.has_own_scale):
                 raise InputError(f"The loss {loss} depends on the actual value, so give one.")
             if missing := [name for name in loss.columns if not _is_number(data.get(name))]:
                 raise InputError(f'The loss {loss} needs a number for "{missing[0]}" as loss data.')
         used = {name: np.float64(data[name]) for loss in losses for name in loss.columns}
-        links = {loss: link for loss in losses if (link := Link.at(actual or 0, used, loss))}
         if span is None:
-            span = _usual_span(losses, actual or 0, links)
+            span = _usual_span(losses, actual or 0, used)
         elif np.shape(span) != (2,) or not all(map(_is_number, span)) or span[0] >= span[1]:
             raise InputError(f"The range must be two finite numbers, the lower first, not {span}.")
-        return cls(losses, actual, span[0], span[1], dict(used), links)
+        return cls(losses, actual, span[0], span[1], dict(used))
 
     @property
     def notes(self) -> list[str]:
@@ -71,24 +70,23 @@ class LossCurves:
         return np.union1d(np.linspace(self.low, self.high, _POINTS), sides)
 
     def _curve(self, loss: Loss) -> Curve:
-        y = np.float64(self.actual or 0)
-        if link := self.links.get(loss):
-            return link.loss.on(np.float64(link.origin), {**self.data, TARGET: y})
-        return loss.on(y, self.data)
+        return loss.curve(np.float64(self.actual or 0), self.data)
 
     def _turned(self, loss: Loss, x: Any) -> Any:
         """Predictions to residuals, or back."""
-        if link := self.links.get(loss):
-            return link.origin - x
+        if loss.has_own_scale:
+            return -x
         return x if self.actual is None else self.actual - x
 
 
-def _usual_span(losses: list[Loss], actual: float, links: dict[Loss, Link]) -> tuple[float, float]:
-    """Around the best prediction. Under a link the loss may grow exponentially, so stay close."""
+def _usual_span(losses: list[Loss], actual: float, data: dict[str, Any]) -> tuple[float, float]:
+    """Around the best prediction. A loss on its own scale may grow exponentially, so stay near."""
     sizes = [each.tuning or each.setting or 1 for each in losses if each.name not in _UNITLESS]
     middle, reach = actual, abs(actual)
-    if all(loss in links for loss in losses):
-        middle = float(f"{links[losses[0]].origin:.2g}")
+    if all(loss.has_own_scale for loss in losses):
+        row = from_arrays(np.zeros((1, 0)), [actual], data={name: [v] for name, v in data.items()})
+        with np.errstate(all="ignore"):
+            middle = float(f"{Typical.of(losses[0], row.sample(1)).constant:.2g}")
         reach = abs(middle) / 10
     reach = max(reach, 3 * max(sizes, default=1))
     return middle - reach, middle + reach

@@ -7,22 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.descent import Outcome
 from anyloss.errors import InputError
-from anyloss.evaluation.parameters import Linear, parameter_count
-from anyloss.fitting.fit import Problem, solve
-from anyloss.fitting.link import Link, least_loss
-from anyloss.fitting.penalty import Penalty
-from anyloss.losses import Loss, resolve
-from anyloss.rows import Block, Rows
-from anyloss.rows.arrays import settled
+from anyloss.evaluation.parameters import Linear, loss_of, parameter_count
+from anyloss.problem.links import IDENTITY
+from anyloss.problem.losses import Loss
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.problem import Problem
+from anyloss.problem.typical import least_loss
+from anyloss.rows import Block, Rows, materialised
 from anyloss.rows.table import add
+from anyloss.solvers.default import solve
 
 _MAX_KEPT_ROWS = 2**22
+OWN_SCALE = "the loss predicts on another scale than y"
 
 
 class Metric(NamedTuple):
-    """In a formula r = y - p, there are n rows, and k parameters were fitted."""
+    """In a formula r = y - p, there are n rows, and k parameters were fitted. `least` is the
+    mean loss if each row had its own best prediction: zero for the named losses."""
 
     label: str
     formula: str
@@ -30,7 +32,10 @@ class Metric(NamedTuple):
 
 METRICS = {
     "loss": Metric("Mean loss", "mean(loss)"),
-    "score": Metric("Share of loss removed", "1 - mean(loss) / mean(loss of the best constant)"),
+    "score": Metric(
+        "Share of loss removed",
+        "1 - (mean(loss) - least) / (mean(loss of the best constant) - least)",
+    ),
     "share_under": Metric("Share under-predicted", "mean(r > 0)"),
     "r2": Metric("R²", "1 - mean(r^2) / mean((y - mean(y))^2)"),
     "adjusted_r2": Metric("Adjusted R²", "1 - (1 - R²) (n - 1) / (n - k)"),
@@ -49,7 +54,7 @@ def measure(
     One that is undefined is NaN. Adjusted R² allows for having been fitted to these rows, so leave
     it out for any others. If the weights are `counts`, it takes each as that many rows.
     """
-    found = pooled(rows, resolve(model.loss), [(rows, model)])
+    found = pooled(rows, loss_of(model), [(rows, model)])
     if adjusted:
         n = rows.weight if counts else rows.n
         left = n - parameter_count(rows, model)
@@ -61,21 +66,17 @@ def measure(
 def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict[str, float]:
     """The metrics over rows that fall into parts, each predicted by a model of its own."""
     loss.require(rows.columns)
-    origin, link = float(rows.sample(16).y[0]), Link.of(rows, loss)
+    origin = float(rows.sample(16).y[0])
 
     def terms(theta: np.ndarray, block: Block) -> tuple[np.ndarray]:
-        r, y = block.residual(theta), block.y - origin
+        r, y = loss.residual(block, theta), block.y - origin
         under = r > 1e-12 * abs(block.y)  # a row that a kink holds on the line is not under it
-        if link:
-            linked = link.applied_to(block)
-            cost = link.loss.on(linked.y, linked.data).value(linked.residual(theta))
-        else:
-            cost = loss.on(block.y, block.data).value(r)
+        cost = loss.on(block).value(r if loss.is_in_residual else loss.argument(block, theta))
         values = cost, under, r * r, abs(r), y, y * y
         return (np.array([block.total(value) for value in values]),)
 
     (sums,) = add(
-        part.with_model(True).sum(partial(terms, np.append(model.coef, model.intercept)))
+        part.with_ones(True).sum(partial(terms, np.append(model.coef, model.intercept)))
         for part, model in parts
     )
     cost, under, mse, mae, centre, square = (sums / rows.weight).tolist()
@@ -83,15 +84,11 @@ def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict
         rows.check_finite()
     variance = max(square - centre * centre, 0.0)
     r2 = 1 - mse / variance if variance else math.nan
-    return {
-        "loss": cost,
-        "score": r2 if loss.bend else _share_removed(cost, rows, loss, link),
-        "share_under": under,
-        "r2": r2,
-        "mse": mse,
-        "rmse": math.sqrt(mse),
-        "mae": mae,
-    }
+    compared = {"share_under": under, "r2": r2, "mse": mse, "rmse": math.sqrt(mse), "mae": mae}
+    if loss.has_own_scale:
+        compared = dict.fromkeys(compared, math.nan)
+    share = r2 if loss.constant_curvature else _share_removed(cost, rows, loss)
+    return {"loss": cost, "score": share, **compared}
 
 
 def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
@@ -99,11 +96,17 @@ def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
     lost = {key for key, value in metrics.items() if math.isnan(value)}
     reasons = {
         "loss": "the loss has no value for some prediction",
-        "score": "the loss is not least at p = y, or the best constant leaves none to remove",
+        "score": "the loss has no least value, or the best constant leaves none to remove",
         "r2": "y is constant",
         "adjusted_r2": "the rows leave no degrees of freedom",
         "uncentred_r2": "y is all zero",
     }
+    if "share_under" in lost:  # nothing else leaves that undefined
+        return {
+            key: reasons[key] if key in ("loss", "score") else OWN_SCALE
+            for key in metrics
+            if key in lost
+        }
     for key, source in ("adjusted_r2", "r2"), ("score", "r2"), ("score", "loss"):
         if source in lost:
             reasons[key] = reasons[source]
@@ -117,25 +120,26 @@ def score(rows: Rows, model: Linear) -> float:
     return measure(rows, model, adjusted=False)["score"]
 
 
-def _share_removed(cost: float, rows: Rows, loss: Loss, link: Link | None) -> float:
+def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
     empty = rows.with_columns(np.zeros(0, int))
     if rows.span <= _MAX_KEPT_ROWS:
-        empty = settled(empty)
-    if link:
-        empty, loss = link.applied(empty), link.loss
+        empty = materialised(empty)
     try:
         with np.errstate(all="ignore"):
             best = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
+            least = _least(empty, loss.with_link(IDENTITY))
     except InputError:  # the loss is undefined for every constant
         return math.nan
-    if best.outcome == Outcome.NO_MINIMUM:
+    flat, rounding = best.objective, 1e-12 * abs(least)
+    if not best.converged or cost < least - 1e3 * rounding or not flat > least + rounding:
         return math.nan
-    flat, perfect = best.objective, 0.0
-    # A loss with a link, or one that goes below zero, is measured from perfect predictions.
-    if link:
-        (perfect,) = empty.mean(lambda b: (b.total(least_loss(loss, b)),))
-    elif flat < 0 or cost < 0:
-        (perfect,) = empty.mean(lambda b: (b.total(loss.on(b.y, b.data).value(0 * b.y)),))
-    if cost < perfect - 1e-9 * abs(perfect) or not flat > perfect:
-        return math.nan
-    return 1 - (cost - perfect) / (flat - perfect)
+    return 1 - (cost - least) / (flat - least)
+
+
+def _least(rows: Rows, loss: Loss) -> float:
+    """The mean loss if each row had its own best prediction."""
+    if loss.name:
+        return 0.0
+    if loss.is_uniform:
+        return float(least_loss(loss, rows.sample(1))[0])
+    return float(rows.mean(lambda block: (block.total(least_loss(loss, block)),))[0])

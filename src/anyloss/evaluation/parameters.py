@@ -5,12 +5,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from anyloss.fitting import Fit, Settings
-from anyloss.fitting.geometry.rank import of_tall
-from anyloss.fitting.geometry.survey import survey
-from anyloss.fitting.penalty import Penalty
 from anyloss.model import Model
+from anyloss.problem.losses import Loss, resolve
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.problem import Problem
+from anyloss.problem.settings import Settings
+from anyloss.problem.survey import survey
 from anyloss.rows import Rows
+from anyloss.solvers.result import Fit
+from anyloss.solvers.row_space import Span, is_wide
 
 Linear: TypeAlias = Fit | Model
 
@@ -21,6 +24,11 @@ def has_intercept(model: Linear) -> bool:
     if isinstance(model, Fit):
         return model.has_intercept
     return bool(model.options.get("fit_intercept", True))
+
+
+def loss_of(model: Linear) -> Loss:
+    """With its link."""
+    return model.loss if isinstance(model, Fit) else resolve(model.loss).with_link(model.link)
 
 
 def theta_of(model: Linear) -> np.ndarray:
@@ -55,9 +63,10 @@ def parameter_count(rows: Rows, model: Linear) -> int:
     if not len(free):
         return int(intercept)
     part = rows if len(free) == rows.p else rows.with_columns(free)
-    none = Penalty.ridge(np.zeros(part.p + intercept))
+    problem = Problem(
+        part, resolve("squared"), intercept, Penalty.ridge(np.zeros(part.p + intercept))
+    )
     with np.errstate(all="ignore"):
-        found = survey(part, intercept, none, whole=part.p <= _NARROW, factored=False)
-        if found.filler is not None and found.moments is not None:
-            return len(of_tall(found.sample, found.basis, found.moments).values) + intercept
-    return found.rows.p + intercept
+        if is_wide(problem):
+            return Span.of(problem)[0].rank + intercept
+        return int(np.sum(~survey(problem, whole=part.p <= _NARROW).dependencies.idle))

@@ -3,19 +3,24 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from anyloss.evaluation.linking import OWN_SCALE
+import numpy as np
+
 from anyloss.formatting import number
-from anyloss.losses import Loss
+from anyloss.problem.links import IDENTITY
+from anyloss.problem.losses import Loss
+
+_OWN_SCALE = (
+    "This loss is least where p is on another scale than y, so no figure compares the two. To "
+    "predict y itself, write the loss in that prediction and choose a link."
+)
 
 
-def reading(
-    metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool, has_link: bool
-) -> list[str]:
-    sides = OWN_SCALE if has_link else _of_sides(metrics["share_under"], loss)
-    sentences = [_of_loss(metrics, loss, has_link), sides]
-    if loss.bend:
+def reading(metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool) -> list[str]:
+    sides = _OWN_SCALE if loss.has_own_scale else _of_sides(metrics["share_under"], loss)
+    sentences = [_of_loss(metrics, loss), sides]
+    if loss.constant_curvature:
         sentences += _of_r2(metrics, own_rows)
-    elif not (has_link or math.isnan(metrics["r2"])):
+    elif not math.isnan(metrics["r2"]):
         sentences.append(
             "R² measures squared error, which this fit did not minimise, so it can rank a costlier "
             "model higher."
@@ -30,17 +35,27 @@ def _percent(share: float) -> str:
     return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{round(100 * share, 1) + 0.0:,g}%"
 
 
-def _of_loss(metrics: Mapping[str, float], loss: Loss, has_link: bool) -> str:
+def _of_loss(metrics: Mapping[str, float], loss: Loss) -> str:
     subject = f"{loss:.5g} loss" if loss.name else f"of {loss}"
     mean, score = f"The mean {subject} is {number(metrics['loss'], 5)}", metrics["score"]
     if math.isnan(score):
         return f"{mean}."
     share, worse = _percent(abs(score)), score < -1e-9
-    if has_link or metrics["loss"] < 0:  # perfect predictions do not cost zero
+    if not loss.name and not _is_zero_when_exact(loss):
         side = "further from" if worse else "closer to"
         return f"{mean}: {share} {side} the least possible than the best constant prediction gets."
     side = "more" if worse else "less"
     return f"{mean}: {share} {side} than that of the best constant prediction."
+
+
+def _is_zero_when_exact(loss: Loss) -> bool:
+    cost = loss.with_link(IDENTITY).cost
+    return (
+        cost.is_in_residual
+        and not loss.with_link(IDENTITY)
+        .curve(0.7, dict.fromkeys(loss.columns, 0.3))
+        .value(np.zeros(1))[0]
+    )
 
 
 def _of_sides(under: float, loss: Loss) -> str:

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from anyloss.evaluation.parameters import has_intercept, penalty_of, theta_of
-from anyloss.fitting.fit import Problem, solve
-from anyloss.fitting.link import linked
-from anyloss.fitting.moments import EPSILON
-from anyloss.losses import resolve
+from anyloss.evaluation.parameters import has_intercept, loss_of, penalty_of, theta_of
 from anyloss.model import Fingerprint, Model
+from anyloss.problem.dependencies import EPSILON
+from anyloss.problem.problem import Problem
 from anyloss.rows import Block, Rows
+from anyloss.solvers.default import solve
 
 
 def same_targets(rows: Rows, model: Model) -> bool:
@@ -31,16 +30,16 @@ def is_minimum(rows: Rows, model: Model) -> bool:
     theta, penalty, intercept = theta_of(model), penalty_of(model), has_intercept(model)
     if not (model.converged and penalty.is_free_of_charge):
         return True
-    rows, loss = linked(rows, resolve(model.loss))
-    look = rows.sample(256)
-    blur = 16 * EPSILON * float(np.max(abs(look.X) @ abs(model.coef) + abs(look.y)))
+    loss, glance = loss_of(model), rows.sample(256)
+    size = abs(glance.y) if loss.is_in_residual else abs(model.intercept)
+    blur = 16 * EPSILON * float(np.max(glance.matrix.mapped(np.abs).times(abs(model.coef)) + size))
 
     def terms(block: Block) -> tuple[float, float]:
-        curve, r = loss.on(block.y, block.data), block.residual(theta)
+        curve, r = loss.at(block, theta)
         value = curve.value(r)
         return block.total(value), block.total(abs(curve.value(r + np.copysign(blur, r)) - value))
 
-    cost, rounding = rows.with_model(intercept).mean(terms)
+    cost, rounding = rows.with_ones(intercept).mean(terms)
     if not math.isfinite(cost):
         return False
     with np.errstate(all="ignore"):

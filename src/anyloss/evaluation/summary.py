@@ -7,24 +7,22 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from anyloss.columns import listed
 from anyloss.errors import InputError
 from anyloss.evaluation import inference
 from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.display import Displayed, Part, metric_cells
-from anyloss.evaluation.linking import for_inference
 from anyloss.evaluation.measures import METRICS, measure, why_undefined
-from anyloss.evaluation.parameters import Linear, has_intercept, held, penalty_of, theta_of
+from anyloss.evaluation.parameters import Linear, has_intercept, held, loss_of, penalty_of, theta_of
 from anyloss.evaluation.reading import reading
 from anyloss.evaluation.recognising import is_minimum, same_targets
 from anyloss.evaluation.trust import Errors
-from anyloss.fitting import Fit
-from anyloss.fitting.link import Link
-from anyloss.fitting.settings import intercept_name
 from anyloss.formatting import number
 from anyloss.keys import GROUPS
-from anyloss.losses import Loss, resolve
+from anyloss.problem.losses import Loss, resolve
+from anyloss.problem.settings import intercept_name
 from anyloss.rows import Rows
-from anyloss.tables.columns import listed
+from anyloss.solvers.result import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,12 +99,12 @@ def summarize(
 
     If the rows have groups, the errors are clustered.
     """
-    loss, intercept = resolve(model.loss), has_intercept(model)
+    loss, intercept = loss_of(model), has_intercept(model)
     kind, counts = (
         error_kind(loss, GROUPS in rows.columns, cov, alpha, weights_are),
         weights_are == "counts",
     )
-    metrics, link = measure(rows, model, counts=counts), Link.of(rows, loss)
+    metrics = measure(rows, model, counts=counts)
     if not intercept:
         square = _mean_square_target(rows)
         metrics["uncentred_r2"] = 1 - metrics["mse"] / square if square else math.nan
@@ -118,14 +116,14 @@ def summarize(
         str(loss),
         rows.n,
         metrics,
-        reading(metrics, loss, own, intercept, link is not None),
+        reading(metrics, loss, own, intercept),
         alpha,
     )
     try:
         if not own:
             raise Withheld("these are not the rows that the model was fitted on")
         with np.errstate(all="ignore"):
-            errors = _errors(rows, model, link, kind, counts)
+            errors = _errors(rows, model, kind, counts)
     except Withheld as why:
         return replace(summary, withheld=f"No standard errors: {why}.")
     return _with_errors(summary, errors, kind, rows, counts)
@@ -141,22 +139,26 @@ def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: s
         raise InputError(f'weights_are must be "relative" or "counts", not {weights_are!r}.')
     if cov == "classical" and grouped:
         raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
-    if cov == "classical" and not loss.bend:
+    if cov == "classical" and not loss.constant_curvature:
         raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
-    return "clustered" if grouped else "classical" if loss.bend and cov != "robust" else "robust"
+    return (
+        "clustered"
+        if grouped
+        else "classical"
+        if loss.constant_curvature and cov != "robust"
+        else "robust"
+    )
 
 
-def _errors(rows: Rows, model: Linear, link: Link | None, kind: str, counts: bool) -> Errors:
+def _errors(rows: Rows, model: Linear, kind: str, counts: bool) -> Errors:
     if not penalty_of(model).is_free_of_charge:
         raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
     if len(bounded := np.flatnonzero(held(model))):
         raise Withheld(f"a bound holds {listed([rows.names[j] for j in bounded.tolist()])}")
     if not model.converged:
         raise Withheld("the fit has not converged")
-    loss = resolve(model.loss)
-    if link:
-        rows, loss = for_inference(link, rows), link.loss
-    design = Design.of(rows, has_intercept(model), counts)
+    loss = loss_of(model)
+    design = Design.of(rows, loss, has_intercept(model), counts)
     if kind == "classical":
         return inference.classical(design, theta_of(model))
     return inference.sandwich(design, theta_of(model), loss)
@@ -187,7 +189,7 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts
         "clustered": f"Clustered standard errors, for {errors.groups:,} independent groups.",
     }
     method = methods[kind]
-    if rows.sum(lambda block: (block.total(block.weighted(np.ones(len(block))) != 1),))[0]:
+    if rows.sum(lambda block: (block.total(block.each_weight() != 1),))[0]:
         method += f" {_of_weights(rows, counts)}"
     summary = replace(
         summary,

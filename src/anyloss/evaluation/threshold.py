@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyloss.evaluation.design import Design
-from anyloss.fitting.medians import median_residual
-from anyloss.fitting.smooth.threshold import NORMAL_MEDIAN
-from anyloss.losses import NAMED, Loss
+from anyloss.problem.links import LINKS
+from anyloss.problem.losses import NAMED, Loss
+from anyloss.problem.medians import NORMAL_MEDIAN, robust_scale_of
 from anyloss.rows import Block
 
 _STEP = 1e-4
@@ -21,42 +21,45 @@ _STEP = 1e-4
 @dataclass(frozen=True, eq=False)
 class Feedback:
     """mean(side) moves with the coefficients at the rates `lean`. As m follows to bring it back,
-    mean(slope * x) moves by `pull` for each unit of it."""
+    mean(slope * x) moves by `response` for each unit of it."""
 
+    loss: Loss
     theta: np.ndarray
     median: float
-    pull: np.ndarray
+    response: np.ndarray
     lean: np.ndarray
 
     def side(self, block: Block) -> np.ndarray:
-        beyond = abs(block.residual(self.theta)) - self.median
+        beyond = abs(self.loss.residual(block, self.theta)) - self.median
         return np.where(abs(beyond) <= 1e-9 * self.median, 0.0, -np.sign(beyond) / 2)
 
     def influence(self, inverse: np.ndarray) -> np.ndarray:
         """How the two means move the coefficients, given the inverse of the Hessian."""
-        moved = inverse @ self.pull
+        moved = inverse @ self.response
         inverse = inverse - np.outer(moved, self.lean @ inverse) / (1 + self.lean @ moved)
-        return np.column_stack([inverse, -inverse @ self.pull])
+        return np.column_stack([inverse, -inverse @ self.response])
 
 
 def feedback(design: Design, loss: Loss, theta: np.ndarray) -> Feedback:
     """It is nil unless the loss's threshold is the one that these residuals imply."""
-    rows, nil = design.rows, Feedback(theta, 0.0, np.zeros(len(theta)), np.zeros(len(theta)))
+    rows, nil = design.rows, Feedback(loss, theta, 0.0, np.zeros(len(theta)), np.zeros(len(theta)))
     tuning, setting = loss.name and NAMED[loss.name].tuning, loss.setting
     if not tuning or not setting:
         return nil
-    median = median_residual(rows, theta, rows.sample(4096))
+    median = NORMAL_MEDIAN * robust_scale_of(
+        rows, lambda b: loss.residual(b, theta), rows.sample(4096)
+    )
     if not math.isclose(setting, tuning * median / NORMAL_MEDIAN, rel_tol=1e-4):
         return nil
     lower, higher = (loss.with_setting(setting * (1 + step)) for step in (-_STEP, _STEP))
     reach = median * min(2 * design.effective_n ** (-1 / 3), 0.9)
 
     def terms(block: Block) -> tuple[np.ndarray, np.ndarray, float]:
-        r = block.residual(theta)
-        rise = higher.on().value_and_slope(r)[1] - lower.on().value_and_slope(r)[1]
+        r, rates = loss.residual(block, theta), LINKS[loss.link].slope(block.eta(theta))
+        rise = higher.at(block, theta).slope() - lower.at(block, theta).slope()
         density = block.weighted((abs(abs(r) - median) < reach) / (2 * reach))
-        pull = block.transposed(block.weighted(rise / (2 * _STEP * median)))
-        return pull, block.transposed(density * np.sign(r)), density.sum()
+        response = block.transposed(block.weighted(rise / (2 * _STEP * median)))
+        return response, block.transposed(density * np.sign(r) * rates), density.sum()
 
-    pull, lean, density = rows.mean(terms)
-    return Feedback(theta, median, pull / density, lean) if density else nil
+    response, lean, density = rows.mean(terms)
+    return Feedback(loss, theta, median, response / density, lean) if density else nil

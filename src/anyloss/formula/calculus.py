@@ -93,7 +93,7 @@ def _roots(expression: Expr, variable: Expr) -> list[Expr]:
     if expression.free_symbols == {variable}:
         return _scanned_roots(expression, variable)
     if expression.count(variable) == 1:
-        return _undone(expression, sp.S.Zero, variable)
+        return inverses(expression, sp.S.Zero, variable)
     factors = [f for f in sp.Mul.make_args(expression.as_numer_denom()[0]) if f.has(variable)]
     if factors != [expression]:
         return [root for factor in factors for root in _roots(factor, variable)]
@@ -107,7 +107,7 @@ def _roots(expression: Expr, variable: Expr) -> list[Expr]:
     raise _unsolved(expression)
 
 
-def _undone(expression: Expr, value: Expr, variable: Expr) -> list[Expr]:
+def inverses(expression: Expr, value: Expr, variable: Expr) -> list[Expr]:
     """Where an expression that holds the variable once may equal `value`. A place too many does
     no harm, since kinks are measured."""
     if expression == variable:
@@ -126,7 +126,7 @@ def _undone(expression: Expr, value: Expr, variable: Expr) -> list[Expr]:
         values += [-values[0]] * isinstance(expression, sp.cosh | op.LogCosh)
     else:
         raise _unsolved(expression - value)
-    return [root for each in values for root in _undone(inner, each, variable)]
+    return [root for each in values for root in inverses(inner, each, variable)]
 
 
 def _unsolved(expression: Expr) -> InputError:
@@ -148,7 +148,11 @@ def _scanned_roots(expression: Expr, variable: Expr) -> list[Expr]:
             middle = (low + high) / 2
             same = np.sign(function(middle)[0]) == signs[:-1][crossings]
             low, high = np.where(same, middle, low), np.where(same, high, middle)
-    return [sp.Float(root) for root in high] + [sp.S.Zero] * int(signs[len(sizes)] == 0)
+    on_grid = grid[1:-1][
+        (signs[1:-1] == 0) & (signs[:-2] != 0) & (signs[2:] != 0) & (grid[1:-1] != 0)
+    ]
+    zero = [sp.S.Zero] if signs[len(sizes)] == 0 else []
+    return [sp.Float(root) for root in (*high, *on_grid)] + zero
 
 
 def _too_many_pieces() -> InputError:

@@ -1,4 +1,4 @@
-"""The cost of one row as a function of its residual, compiled with its derivatives."""
+"""The cost of one row as a function of one argument, compiled with its derivatives."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from anyloss.formula.calculus import breakpoints, derivative
-from anyloss.formula.operations import Above, AtLeast, Expr, symbol
+from anyloss.formula.calculus import breakpoints, derivative, inverses
+from anyloss.formula.operations import UNREAL, Above, AtLeast, Expr, symbol, with_stable_logs
 from anyloss.formula.printing import as_function, as_source
 
 R, Y, P = map(symbol, "ryp")
@@ -17,11 +17,22 @@ Code = Callable[..., tuple[Any, ...]]
 
 
 class Cost:
-    """An expression in r, y and p. Its code takes r, y, and then the values of `names`."""
+    """An expression in r, y and p. Its code takes the argument, y, and then the values of `names`.
 
-    def __init__(self, expression: Expr, names: Sequence[str]) -> None:
-        self.written = expression
-        self.value = _against_zero(expression.xreplace({P: Y - R}))
+    The argument is the residual, unless a `prediction` gives p in terms of it. Either way it is
+    written as R.
+    """
+
+    def __init__(
+        self, expression: Expr, names: Sequence[str], prediction: Expr | None = None
+    ) -> None:
+        self.written, self.is_in_residual = expression, prediction is None
+        self._prediction = prediction
+        if prediction is None:
+            composed = expression.xreplace({P: Y - R})
+        else:
+            composed = with_stable_logs(expression.xreplace({P: prediction, R: Y - prediction}))
+        self.value = _against_zero(composed)
         self.arguments = [R, Y, *map(symbol, names)]
 
     @cached_property
@@ -47,7 +58,11 @@ class Cost:
 
     @cached_property
     def joins(self) -> list[Expr]:
-        return breakpoints(self.value, R)
+        if self._prediction is None:
+            return breakpoints(self.value, R)
+        in_p = breakpoints(_against_zero(self.written.xreplace({R: Y - P})), P)
+        found = (root for at in in_p for root in inverses(self._prediction, at, R))
+        return [root for root in found if not root.has(*UNREAL)]
 
     @cached_property
     def value_code(self) -> Code:
@@ -64,7 +79,7 @@ class Cost:
     @cached_property
     def joins_code(self) -> Code:
         """Each breakpoint, followed by the size of the numbers whose rounding blurs it."""
-        blur = Y**2 if self.uses_y else 0
+        blur = 1 if not self.is_in_residual else Y**2 if self.uses_y else 0
         sizes = [sum(term**2 for term in sp.Add.make_args(at)) + blur for at in self.joins]
         return self._compile(*(e for pair in zip(self.joins, sizes, strict=True) for e in pair))
 
@@ -81,7 +96,7 @@ class Cost:
 
 
 class Curve:
-    """A cost on given rows: each method maps their residuals to one number a row."""
+    """A cost on given rows: each method maps their arguments to one number a row."""
 
     def __init__(self, cost: Cost, y: Any, values: Sequence[Any]) -> None:
         self.cost = cost

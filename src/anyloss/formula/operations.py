@@ -168,7 +168,9 @@ def power(base: Expr, exponent: Expr) -> Expr:
     if exponent.is_Number and not abs(float(exponent)) <= MAX_EXPONENT:
         raise InputError(f"An exponent in the formula is too large; the limit is {MAX_EXPONENT}.")
     if base == sp.Float(math.e):
-        return sp.exp(exponent)
+        return exp(exponent)
+    if base.is_Pow and base.exp.is_even and not exponent.is_integer:
+        return power(Abs(base.base), base.exp * exponent)  # SymPy would doubt that the base is real
     result = base**exponent
     # SymPy multiplies out exact factors, and a tower of powers would make them endless.
     factor, rest = result.as_coeff_Mul()
@@ -179,11 +181,26 @@ def log(u: Expr) -> Expr:
     """The logarithm, in a form that neither overflows nor cancels."""
     if isinstance(u, sp.cosh):
         return LogCosh(*u.args)
+    if isinstance(u, Sigmoid):
+        return -Softplus(-u.args[0])
+    if isinstance(1 - u, Sigmoid):
+        return -Softplus((1 - u).args[0])
     terms = sp.Add.make_args(u)
     exponents = [term.exp if isinstance(term, sp.exp) else sp.S.Zero for term in terms]
     if len(terms) == 2 and all(isinstance(term, sp.exp) or term == 1 for term in terms):
         return exponents[0] + Softplus(exponents[1] - exponents[0])
     return Log1p(u - 1) if len(terms) > 1 and sp.S.One in terms else sp.log(u)
+
+
+def with_stable_logs(expression: Expr) -> Expr:
+    """After a substitution, which may have put something new inside a logarithm."""
+    return expression.replace(Log1p, lambda u: log(1 + u)).replace(sp.log, log)
+
+
+def exp(u: Expr) -> Expr:
+    """SymPy turns exp(a * log(b)) into a power, which must be one of ours."""
+    result = sp.exp(u)
+    return result.replace(sp.Abs, Abs)
 
 
 def add(*terms: Expr) -> Expr:
@@ -217,8 +234,8 @@ def negation(a: Expr) -> Expr:
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **{kind.__name__.lower(): kind for kind in (Abs, Sign, Clip, LogCosh, Softplus, Sigmoid)},
-    **{kind.__name__.lower(): kind for kind in (Log1p, Expm1, Sqrt1pm1)},
-    **{name: getattr(sp, name) for name in ("exp", "sin", "cos", "tan", "asin", "acos", "atan")},
+    **{kind.__name__.lower(): kind for kind in (Expm1, Sqrt1pm1)},
+    **{name: getattr(sp, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
     **{name: getattr(sp, name) for name in ("sinh", "cosh", "tanh", "asinh")},
     "max": lambda *values: reduce(Max, values),
     "min": lambda *values: reduce(Min, values),
@@ -227,7 +244,9 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "square": lambda u: u**2,
     "sqrt": lambda u: power(u, sp.S.Half),
     "hypot": lambda a, b: power(a**2 + b**2, sp.S.Half),
+    "exp": exp,
     "log": log,
+    "log1p": lambda u: log(1 + u) if u.has(Sigmoid) else Log1p(u),
     "log2": lambda u: log(u) / math.log(2),
     "log10": lambda u: log(u) / math.log(10),
 }

@@ -43,7 +43,8 @@ def check_joins(curve: Curve, numbers: Any = None) -> None:
             first = int(np.argmax(where))
             place = np.broadcast_to(at, np.shape(where)).flat[first] + 0.0
             row = f" in row {numbers[first]}" if numbers is not None and np.ndim(where) else ""
-            raise InputError(f"At r = {place:.6g}{row}, the loss {fault}.")
+            where = f"r = {place:.6g}" if curve.cost.is_in_residual else f"p = {0.0 - place:.6g}"
+            raise InputError(f"At {where}{row}, the loss {fault}.")
 
     for at, blur in curve.joins():
         (below, down), (above, up) = (curve.value_and_slope(at + s * blur) for s in (-1, 1))
@@ -62,7 +63,8 @@ def is_convex(curve: Curve) -> bool:
     return not np.any(curve.curvature(_GRID) < -1e-9 * abs(slope / _GRID))
 
 
-def bend(curve: Curve) -> float | None:
+def constant_curvature(curve: Curve) -> float | None:
+    """None unless the cost is just a multiple of r^2."""
     zero = np.zeros(1)
     if not curve.cost.is_parabolic or np.any(curve.value_and_slope(zero)):
         return None
@@ -79,6 +81,13 @@ def falls_forever(curve: Curve) -> bool:
         return False  # it levels off for good, where a smooth tail would only have underflowed
     signs = np.sign(slope[slope != 0])
     return bool(np.all(np.diff(signs) <= 0))
+
+
+def is_least_near_target(curve: Curve, y: np.ndarray) -> bool:
+    """Whether most of these targets cost less to predict exactly than at half or twice the size."""
+    half, exact, twice = curve.value(np.outer([0.5, 0.0, -1.0], y))
+    telling = np.isfinite(exact) & ~((half == exact) & (twice == exact))
+    return 2 * int(np.sum(telling & ((half < exact) | (twice < exact)))) < max(telling.sum(), 1)
 
 
 def _slope_jump(curve: Curve, at: Any, distance: Any) -> tuple[Any, Any]:

@@ -14,14 +14,17 @@ from anyloss.inputs.roles import Beside, reserved, target_name
 from anyloss.keys import KEYS, ranked
 from anyloss.model import Model
 from anyloss.rows import Rows, from_arrays
-from anyloss.rows.arrays import is_sparse, vector
-from anyloss.rows.lazy import by_part, is_lazy, paired, parts_of
+from anyloss.rows.arrays import vector
+from anyloss.rows.compressed import is_sparse
+from anyloss.rows.dispatch import by_part, paired, parts_of
+from anyloss.rows.lazy import is_lazy
 from anyloss.rows.vectors import WEIGHTS, Named, Vectors, Y
-from anyloss.tables import Encoding, apply_encoding, encode_frame, encoding_of_parts
+from anyloss.tables import apply_encoding, encode_frame, encoding_of_parts
+from anyloss.terms.encoding import Encoding
 
 if TYPE_CHECKING:
-    from anyloss.fitting import Fit
-    from anyloss.losses import Loss
+    from anyloss.problem.losses import Loss
+    from anyloss.solvers.result import Fit
 
 __all__ = ["Beside", "Inputs", "has_names", "predictions", "to_fit", "to_judge"]
 
@@ -128,7 +131,7 @@ def _encoded_in_parts(
 
 def _rows(X: Any, matrix: Any, vectors: Vectors, encoding: Encoding) -> Rows:
     """Of a table in memory, and the matrix that was made from it."""
-    n, data = matrix.shape[0], {}
+    n, data = X.shape[0], {}
     for role, (values, label) in paired(X, vectors).items():
         if role in KEYS:
             values = ranked(X[values.name] if isinstance(values, Named) else values, label, n).codes

@@ -7,7 +7,8 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.inputs.records import frame_of, has_fields
-from anyloss.rows.arrays import is_sparse, unmasked
+from anyloss.rows.arrays import unmasked
+from anyloss.rows.compressed import is_sparse
 from anyloss.rows.lazy import is_query
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from anyloss.columns import listed
 from anyloss.errors import InputError
 from anyloss.inputs.containers import as_table, is_numeric, labels_of
 from anyloss.inputs.records import has_fields
 from anyloss.model import Model
-from anyloss.rows.arrays import is_sparse
+from anyloss.rows.compressed import is_sparse
 from anyloss.rows.pairing import has_index
-from anyloss.tables import Encoding, apply_encoding
-from anyloss.tables.columns import listed
+from anyloss.tables import apply_encoding
+from anyloss.terms.encoding import Encoding
 
 _UNUSED = "\0"  # before a label, keeps it apart from the model's names
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.rows.arrays import is_sparse, unmasked
+from anyloss.rows.arrays import unmasked
+from anyloss.rows.compressed import is_sparse
 from anyloss.rows.pairing import check_indexes, has_index
 
 _NUMPY = np.number, np.bool_, np.ndarray

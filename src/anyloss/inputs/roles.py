@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from anyloss.columns import Names
 from anyloss.errors import InputError
 from anyloss.inputs.containers import labels_of
 from anyloss.keys import GROUPS, KEYS, ORDER
 from anyloss.rows.lazy import is_dask, is_query
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
-from anyloss.tables.columns import Names
 
 if TYPE_CHECKING:
-    from anyloss.losses import Loss
+    from anyloss.problem.losses import Loss
 
 
 class Beside(NamedTuple):

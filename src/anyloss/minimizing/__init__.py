@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from anyloss.descent import History, Outcome, Run, Watch, descend
-from anyloss.descent.rates import is_auto, schedule
-from anyloss.descent.rules import rule_named
 from anyloss.errors import InputError
 from anyloss.minimizing.automatic import automatic
 from anyloss.minimizing.by_rule import ByRule
 from anyloss.minimizing.function import Function, differences, prepare
 from anyloss.minimizing.stationary import Judge
+from anyloss.solvers.history import History
+from anyloss.solvers.loop import Outcome, Run, Watch, descend
+from anyloss.solvers.textbook.rates import is_auto, schedule
+from anyloss.solvers.textbook.rules import rule_named
+from anyloss.spelling import option
 
 __all__ = ["Minimum", "minimize"]
 
@@ -121,17 +123,22 @@ def minimize(
 
 def _check_limits(xtol: Any, tol: Any, max_iter: Any) -> None:
     if not (isinstance(tol, numbers.Real) and 0 <= float(tol) < 1):
-        raise InputError(f"tol must be at least 0 and below 1, not {tol!r}.")
+        raise InputError(f"{option('tol')} must be at least 0 and below 1, not {tol!r}.")
     if xtol is not None and not (isinstance(xtol, numbers.Real) and 0 < float(xtol) < math.inf):
-        raise InputError(f"xtol must be a number above 0, not {xtol!r}.")
+        raise InputError(f"{option('xtol')} must be a number above 0, not {xtol!r}.")
     if max_iter is not None and not (isinstance(max_iter, numbers.Integral) and int(max_iter) >= 0):
-        raise InputError(f"max_iter must be a whole number, 0 or more, not {max_iter!r}.")
+        raise InputError(
+            f"{option('max_iter')} must be a whole number, 0 or more, not {max_iter!r}."
+        )
 
 
 def _after_small_step(run: Run, judge: Judge, gradient: np.ndarray) -> Run:
     """A short step proves nothing, so say what is left, and fail it beside a peak or saddle."""
     if kind := judge.peak_beside(run.x, gradient):
-        message = f"The step fell below xtol beside {kind}, not a minimum. Start further from it."
+        message = (
+            f"The step fell below {option('xtol')} beside {kind}, not a minimum. Start further "
+            "from it."
+        )
         return replace(run, outcome=Outcome.NOT_A_MINIMUM, message=message)
     left = f"The gradient that is left has length {np.linalg.norm(gradient):.3g}."
     return replace(run, message=f"{run.message} {left}")

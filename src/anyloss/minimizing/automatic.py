@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anyloss.descent import Iterate, Outcome, Stop
-from anyloss.descent.line_search import Trial, search
-from anyloss.descent.memory import Memory
-from anyloss.descent.textbook import ENDLESS, NO_MINIMUM, ROUNDING
 from anyloss.minimizing.function import MAX_FACTORED
 from anyloss.minimizing.stationary import NEGLIGIBLE, FallsAway, Judge
+from anyloss.solvers.line_search import Trial, search
+from anyloss.solvers.loop import Iterate, Outcome, Stop
+from anyloss.solvers.memory import Memory
+from anyloss.solvers.textbook.stepping import ENDLESS, NO_MINIMUM, ROUNDING
 
 Point = tuple[np.ndarray, float, np.ndarray]  # x, the objective and its gradient
 
@@ -30,7 +30,7 @@ class Secant:
             return
         self._guess = bend / (change @ change)
         if len(step) > MAX_FACTORED:
-            self._memory.learn(step, change)
+            self._memory = self._memory.plus(step, change)
             return
         inverse = self._guess * np.eye(len(step)) if self._inverse is None else self._inverse
         image = inverse @ change

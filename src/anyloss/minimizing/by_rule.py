@@ -5,13 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyloss.descent import Iterate, Outcome, Run, Stop, descend
-from anyloss.descent.diagnosis import Basin, bounces, diagnose, extreme_curvatures, stable_limit
-from anyloss.descent.rates import Schedule
-from anyloss.descent.rules import Rule
-from anyloss.descent.textbook import Guard, Stepper, as_taught, tuned
 from anyloss.minimizing.automatic import RADII, Secant, automatic, conclude
 from anyloss.minimizing.stationary import NEGLIGIBLE, Curvature, Judge
+from anyloss.solvers.loop import Iterate, Outcome, Run, Stop, descend
+from anyloss.solvers.textbook.diagnosis import (
+    Basin,
+    bounces,
+    diagnose,
+    extreme_curvatures,
+    stable_limit,
+)
+from anyloss.solvers.textbook.rates import Schedule
+from anyloss.solvers.textbook.rules import Rule
+from anyloss.solvers.textbook.stepping import Guard, Stepper, as_taught, tuned
 
 _NEAR = 1e-8  # beside x
 

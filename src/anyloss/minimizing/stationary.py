@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from anyloss.descent import Outcome, Stop
-from anyloss.descent.textbook import ROUNDING
 from anyloss.minimizing.function import Function
+from anyloss.solvers.loop import Outcome, Stop
+from anyloss.solvers.textbook.stepping import ROUNDING
 
 NEGLIGIBLE = 1e-12
 

@@ -12,13 +12,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from anyloss.atomic import replacing
-from anyloss.descent import History
 from anyloss.evaluation.case import Column
 from anyloss.evaluation.framing import in_view, spaced
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.stages import Stage, stages
 from anyloss.plots.subjects import case_of, listed, run_of
+from anyloss.solvers.history import History
 
 SIZE = (10.0, 4.2)
 _MAX_FRAMES = 50

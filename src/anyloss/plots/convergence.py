@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from anyloss.descent import History
 from anyloss.evaluation.framing import spaced
-from anyloss.losses import resolve
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.subjects import case_of, labelled, run_of
+from anyloss.problem.losses import resolve
+from anyloss.solvers.history import History
 
 _MAX_POINTS = 2000
 _HEADROOM = 100  # how far from its start a failed run is followed, beside runs that did not fail

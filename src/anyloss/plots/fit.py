@@ -32,7 +32,7 @@ def fit(
     ax = style.axes(ax)
     heights = profile.predictions(np.array([case.theta for case in cases.values()]))
     title = f"{style.shown(first.model.target, 36)} against {style.shown(profile.name, 36)}"
-    mixed = len({bool(case.link) for case in cases.values()}) > 1
+    mixed = len({case.model.has_own_scale for case in cases.values()}) > 1
     notes = ["Some of the losses predict on a scale of their own." * mixed, *caveats(first)]
     draw_rows(ax, first, profile, title, notes, heights)
     handles = []

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 
 from anyloss.evaluation.loss_curves import USUAL, LossCurves
-from anyloss.losses import LossLike
 from anyloss.plots import style
 from anyloss.plots.subjects import listed
+from anyloss.problem.losses import LossLike
 
 
 def losses(

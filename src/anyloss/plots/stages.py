@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from anyloss.descent import History
 from anyloss.evaluation.case import Case, Column
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
@@ -16,6 +15,7 @@ from anyloss.plots.convergence import convergence, on_graph
 from anyloss.plots.cost import draw_curve, on_curve
 from anyloss.plots.lines import draw_stage
 from anyloss.plots.subjects import along_the_bottom, foremost, landscape_of, run_of
+from anyloss.solvers.history import History
 
 
 class Track(NamedTuple):

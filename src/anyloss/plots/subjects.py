@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from anyloss import inputs
-from anyloss.descent import History
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation import Comparison, landscape
 from anyloss.evaluation.case import Case, Column, position
@@ -14,6 +13,7 @@ from anyloss.evaluation.comparison import Contender
 from anyloss.evaluation.framing import best_in_view
 from anyloss.evaluation.landscape import Landscape
 from anyloss.minimizing import Minimum
+from anyloss.solvers.history import History
 
 
 def case_of(
@@ -75,7 +75,7 @@ def cases_of(models: Any, *data: Any) -> dict[str, Case]:
 
 def foremost(cases: Iterable[Case]) -> Case:
     """The one whose rows and columns a shared picture shows."""
-    return min(cases, key=lambda case: (case.failed, bool(case.link)))
+    return min(cases, key=lambda case: (case.failed, case.model.has_own_scale))
 
 
 def along_the_bottom(case: Case, columns: Sequence[Column]) -> Column | None:
@@ -103,7 +103,7 @@ def caveats(case: Case) -> list[str]:
 
 def row_notes(case: Case) -> list[str]:
     notes = []
-    if case.link:
+    if case.model.has_own_scale:
         notes.append("A row stands at its own best prediction, or at the edge.")
     if np.ptp(case.weights):
         notes.append("Larger dots weigh more.")
@@ -113,7 +113,7 @@ def row_notes(case: Case) -> list[str]:
 
 
 def target_name(case: Case) -> str:
-    return case.model.target + ", on the model's scale" * bool(case.link)
+    return case.model.target + ", on the model's scale" * case.model.has_own_scale
 
 
 def _label(model: Any) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from anyloss.descent import History
 from anyloss.evaluation.framing import spaced
 from anyloss.plots import style
 from anyloss.plots.stages import Stage, Track, rows_at
 from anyloss.report import svg
+from anyloss.solvers.history import History
 
 MAX_FRAMES = 1001
 _UNITS = 720  # to the inch, in which whole numbers are exact enough

@@ -1,7 +1,9 @@
-"""The only code that touches X. Every kind of storage is a way of summing over blocks of rows."""
+"""The only code that reads X. Every kind of storage is a way of summing over blocks of rows."""
 
-from anyloss.rows.arrays import from_arrays
+from anyloss.rows.arrays import from_arrays, materialised
 from anyloss.rows.block import Block
+from anyloss.rows.gram import Gram
+from anyloss.rows.matrix import Matrix
 from anyloss.rows.table import Rows, Storage
 
-__all__ = ["Block", "Rows", "Storage", "from_arrays"]
+__all__ = ["Block", "Gram", "Matrix", "Rows", "Storage", "from_arrays", "materialised"]

@@ -1,6 +1,5 @@
 """Rows held in NumPy arrays, memory maps or SciPy sparse matrices."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -9,12 +8,14 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.rows.block import Block
-from anyloss.rows.local import Local, height
-from anyloss.rows.packed import Packed
-from anyloss.rows.products import MAX_NARROW
+from anyloss.rows.compressed import Compressed
+from anyloss.rows.dense import MAX_NARROW
+from anyloss.rows.local import Local, block_height
+from anyloss.rows.matrix import Matrix
 from anyloss.rows.table import Rows, spelled
 
 _THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
+_COMPRESSED_PIECE = 2**22  # cells
 
 
 def from_arrays(
@@ -24,49 +25,24 @@ def from_arrays(
     data: Mapping[str, Any] | None = None,
     names: Sequence[str] | None = None,
 ) -> Rows:
-    """X is not checked here, and is copied only if it is sparse and has to be `compressed`."""
-    n, p = X.shape
-    if not n:
+    """X is whatever `Matrix.of` takes. Its cells are not checked here."""
+    matrix = Matrix.of(X)
+    if not (n := len(matrix)):
         raise InputError("X has no rows (0 samples), and a fit needs at least one.")
-    if not isinstance(X, np.ndarray):
-        X = compressed(X, by_column=X.format == "csc")
     columns = {
         name: vector(values, f'loss_data["{name}"]', n) for name, values in (data or {}).items()
     }
-    block = Block(X, vector(y, "y", n), checked_weights(weights, n), columns, range(n))
-    return of_block(block, names or Positions(p))
-
-
-def is_sparse(X: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
-
-
-def compressed(X: Any, by_column: bool = False) -> Any:
-    """A sparse matrix in float64, with its indices sorted and no cell stored twice.
-
-    SciPy brings a matrix into that form in place whenever it suits, and the arrays that it would
-    rearrange are shared with the caller's matrix. So any other form is copied first.
-    """
-    from scipy.sparse import csc_array, csr_array
-
-    X = (csc_array if by_column else csr_array)(X, dtype=np.float64)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+    y, weights = vector(y, "y", n), checked_weights(weights, n)
+    block = Block(matrix.in_table_of(n), y, weights, columns, range(n))
+    return of_block(block, names or Positions(matrix.width))
 
 
 def of_block(
     block: Block, names: Sequence[str], threads: int | None = None, span: int | None = None
 ) -> Rows:
     """Rows in memory. `span` is the table's, if they are a part."""
-    n, p = block.stored.shape
+    n, count = len(block), _piece_count(block.matrix)
     present, weight = block.census()
-    size = block.stored.nnz if block.is_sparse else n * p
-    # The pieces depend on the shape alone, so the sums do not depend on the number of threads.
-    pairs = size // 2**22 + 1 if block.is_sparse else -(-n // (4 * height(p, tall=True)))
-    by_column = block.is_sparse and block.stored.format == "csc"  # cutting it would be slow
-    count = 1 if by_column or size + 8 * n < _THREADED_CELLS else min(2 * pairs, n)
     edges = pairwise(n * i // count for i in range(count + 1))
     pieces = [block.take(slice(*edge)) for edge in edges] if count > 1 else [block]
     return Rows(
@@ -75,37 +51,53 @@ def of_block(
         n=present,
         span=span or n,
         weight=weight,
-        size=size,
-        is_sparse=block.is_sparse,
+        size=block.matrix.size,
         columns=tuple(block.data),
         threads=threads,
         whole=block,
     )
 
 
-def settled(rows: Rows, block: Block | None = None) -> Rows:
+def _piece_count(X: Matrix) -> int:
+    """It depends on the shape alone, so that sums do not depend on the number of threads."""
+    formats = [part.cells.format for part in X.sparse if isinstance(part, Compressed)]
+    if "csc" in formats or _is_short(X):  # cutting columns into rows would be slow
+        return 1
+    pairs = X.size // _COMPRESSED_PIECE if formats else (len(X) - 1) // (4 * block_height(X, True))
+    return min(2 * (pairs + 1), len(X))
+
+
+def _is_short(X: Matrix) -> bool:
+    return X.size + 8 * len(X) < _THREADED_CELLS
+
+
+def materialised(rows: Rows, block: Block | None = None) -> Rows:
     """The rows, or a block of them, in memory with their views worked out once."""
     block = rows.sample(rows.n) if block is None else block
-    n, p = block.stored.shape
-    if block.is_sparse or p > MAX_NARROW or n * (p + 8) >= _THREADED_CELLS:
-        return of_block(block.worked_out(), rows.names, rows.threads, rows.span)
-    return of_block(Packed.of(block), rows.names, rows.threads, rows.span)
+    X = block.matrix
+    X = X.compacted() if _is_short(X) and (X.sparse or X.width <= MAX_NARROW) else X.worked_out()
+    return of_block(block.with_matrix(X), rows.names, rows.threads, rows.span)
 
 
-def by_column(rows: Rows) -> Block:
-    """Sparse rows in memory, in column order."""
+def in_column_order(rows: Rows, most: int) -> Rows:
+    """Rows from which columns are quick to choose. Those of a SciPy matrix are copied for that,
+    unless it has more than `most` cells."""
+    is_compressed = any(isinstance(part, Compressed) for part in rows.sample(1).matrix.sparse)
+    if not is_compressed or rows.size > most:
+        return rows
     block = rows.in_memory() or rows.sample(rows.n)
-    return block.with_matrix(block.X.tocsc())
+    X = Matrix.of(block.matrix.by_column()).with_ones(block.matrix.ones)
+    return of_block(block.with_matrix(X), rows.names, rows.threads, rows.span)
 
 
 def product(X: Any, coef: np.ndarray, intercept: float) -> np.ndarray:
     """X @ coef + intercept, without ever converting all of X to float64 at once."""
     with np.errstate(all="ignore"):
         if isinstance(X, np.ndarray) and X.size > _THREADED_CELLS and not _suits_blas(X):
-            rows = of_block(Block(X, X[:, 0], None, {}, range(len(X))), ())
+            rows = of_block(Block(Matrix(X), X[:, 0], None, {}, range(len(X))), ())
             result = np.concatenate(rows.sum(lambda block: ([block.times(coef)],))[0])
         else:
-            result = X @ coef
+            result = X.times(coef) if isinstance(X, Matrix) else X @ coef
         result += intercept
     return result
 

@@ -1,56 +1,29 @@
-"""A few thousand rows in memory, and the products of them that a fit needs."""
+"""A few thousand rows in memory: their columns, and what else each row has."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from anyloss.rows import products
+from anyloss.rows.gram import Gram
+from anyloss.rows.matrix import Matrix
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Block:
-    """`numbers` are the rows' places in the table. `stored` is X as it lies in memory: an array of
-    any type or a sparse one. The model sees it less `shift`, and then a column of ones if it has
-    an `intercept`; `theta` has one entry for each of those columns."""
+    """`numbers` are the rows' places in the table, and `data` the other values that a loss may
+    read. A model `theta` has an entry for each column of `matrix`, and gives the rows the linear
+    predictor eta = offset + matrix @ theta."""
 
-    stored: Any
+    matrix: Matrix
     y: np.ndarray
     weights: np.ndarray | None
     data: Mapping[str, np.ndarray]
     numbers: range | np.ndarray
-    intercept: bool = False
-    shift: np.ndarray | None = None
-    _converted: Any = field(default=None, init=False, repr=False)
+    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
-
-    @property
-    def is_sparse(self) -> bool:
-        return not isinstance(self.stored, np.ndarray)
-
-    @property
-    def X(self) -> Any:
-        if self.shift is None and self.stored.dtype == np.float64:
-            return self.stored
-        if self._converted is None:
-            if self.shift is None:
-                self._converted = self.stored.astype(np.float64)
-            elif self.is_sparse:
-                sparse = type(self.stored)  # only columns that are full already are ever shifted
-                ones = sparse(np.ones((len(self), 1)))
-                self._converted = self.stored - ones @ sparse(self.shift[None])
-            else:
-                self._converted = self.stored - self.shift
-        return self._converted
-
-    @property
-    def design(self) -> np.ndarray:
-        """The model's columns as a dense array, with any ones written out."""
-        X = self.X.toarray() if self.is_sparse else self.X
-        return np.column_stack([X, np.ones(len(X))]) if self.intercept else X
 
     @property
     def places(self) -> np.ndarray:
@@ -71,51 +44,28 @@ class Block:
         return vector[slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers]
 
     def times(self, theta: np.ndarray) -> np.ndarray:
-        """The predictions. `theta` may have a column for each of several models."""
-        if not self.intercept:
-            return self._times(theta)
-        product = self._times(theta[:-1])
-        product += theta[-1]
-        return product
-
-    def residual(self, theta: np.ndarray) -> np.ndarray:
-        if not self.intercept:
-            return self.y - self._times(theta)
-        # The intercept goes first: a large offset in y then cancels before anything is rounded.
-        residual = self.y - theta[-1]
-        residual -= self._times(theta[:-1])
-        return residual
-
-    def _times(self, coef: np.ndarray) -> np.ndarray:
-        return self.X @ coef if self.is_sparse else products.times(self.X, coef)
+        return self.matrix.times(theta)
 
     def transposed(self, v: np.ndarray) -> np.ndarray:
         """X'v. The row weights play no part."""
-        X = self.X
-        product = X.T @ v if self.is_sparse else products.summed(v, X)
-        return np.concatenate([product, [v.sum()]]) if self.intercept else product
+        return self.matrix.transposed(v)
 
-    def gram(self, v: np.ndarray | None = None) -> np.ndarray:
+    def gram(self, v: np.ndarray | None = None) -> Gram:
         """X' diag(v) X. The row weights play no part."""
-        if v is not None and np.count_nonzero(v) < len(v) / 2:
-            kept = np.flatnonzero(v)
-            return self.take(kept).gram(v[kept])
-        X = self.X
-        if self.is_sparse:
-            inner = (X.T @ (X if v is None else X.multiply(v[:, None]))).toarray()
-        else:
-            inner = products.gram(X, v)
-        if not self.intercept:
-            return inner
-        gram = np.empty((len(inner) + 1,) * 2)
-        gram[:-1, :-1] = inner
-        gram[-1] = gram[:, -1] = self.transposed(np.ones(len(self)) if v is None else v)
-        return gram
+        return self.matrix.gram(v)
 
-    def gram_diagonal(self, v: np.ndarray) -> np.ndarray:
-        X = self.X
-        inner = X.power(2).T @ v if self.is_sparse else np.einsum("i,ij,ij->j", v, X, X)
-        return np.concatenate([inner, [v.sum()]]) if self.intercept else inner
+    def eta(self, theta: np.ndarray) -> np.ndarray:
+        product = self.matrix.times(theta)
+        return product if self.offset is None else product + self.offset
+
+    @property
+    def target(self) -> np.ndarray:
+        """What the offset leaves of y."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    def residual(self, theta: np.ndarray) -> np.ndarray:
+        """y - eta."""
+        return self.matrix.taken_from(self.target, theta)
 
     def weighted(self, v: np.ndarray) -> np.ndarray:
         """`v` times the weights. A row of weight zero is absent, even if its loss is undefined."""
@@ -123,6 +73,9 @@ class Block:
             return v
         product = v * self.weights
         return product if np.isfinite(product.sum()) else np.where(self.weights > 0, product, 0.0)
+
+    def each_weight(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     def total(self, v: np.ndarray) -> float:
         return float(np.add.reduce(self.weighted(v)))
@@ -135,15 +88,19 @@ class Block:
 
     def take(self, index: slice | np.ndarray) -> "Block":
         """The rows at these positions in the block."""
-        stored, numbers = self.stored, self.numbers
+        numbers = self.numbers
         if isinstance(index, slice):
-            stored, numbers = stored[index], numbers[index]
+            numbers = numbers[index]
         else:
-            stored = _rows_of(stored, index)
             numbers = index + numbers.start if isinstance(numbers, range) else numbers[index]
         weights = None if self.weights is None else self.weights[index]
+        offset = None if self.offset is None else self.offset[index]
         data = {name: column[index] for name, column in self.data.items()}
-        return Block(stored, self.y[index], weights, data, numbers, self.intercept, self.shift)
+        return Block(self.matrix.take(index), self.y[index], weights, data, numbers, offset)
+
+    def thinned(self, most: int) -> "Block":
+        """At most this many rows, evenly spaced."""
+        return self if len(self) <= most else self.take(np.arange(most) * len(self) // most)
 
     def where(self, keep: np.ndarray) -> "Block":
         """The rows that `keep` marks, less those of weight zero."""
@@ -154,32 +111,21 @@ class Block:
         """The rows that have weight."""
         return self if self.weights is None else self.where(np.ones(len(self), bool))
 
-    def with_matrix(self, X: Any) -> "Block":
-        """The same rows with other columns, which are already shifted."""
-        return Block(X, self.y, self.weights, self.data, self.numbers, self.intercept)
-
-    def worked_out(self) -> "Block":
-        """The same rows, stored as the model sees them."""
-        return self if self.X is self.stored else self.with_matrix(self.X)
-
-    def with_columns(self, columns: np.ndarray) -> "Block":
-        shift = None if self.shift is None else self.shift[columns]
-        return self.with_matrix(self.stored[:, columns]).with_model(self.intercept, shift)
+    def with_matrix(self, matrix: Matrix) -> "Block":
+        return Block(matrix, self.y, self.weights, self.data, self.numbers, self.offset)
 
     def with_weights(self, weights: np.ndarray | None) -> "Block":
-        return Block(
-            self.stored, self.y, weights, self.data, self.numbers, self.intercept, self.shift
-        )
+        return Block(self.matrix, self.y, weights, self.data, self.numbers, self.offset)
 
-    def with_model(self, intercept: bool, shift: np.ndarray | None = None) -> "Block":
-        return Block(self.stored, self.y, self.weights, self.data, self.numbers, intercept, shift)
+    def with_ones(self, ones: bool, shift: np.ndarray | None = None) -> "Block":
+        return self.with_matrix(self.matrix.with_ones(ones, shift))
 
     def split(self, height: int) -> Iterator["Block"]:
         """Even parts of at most `height` rows."""
         count = -(-len(self) // height)
         for i in range(count):
             part = slice(len(self) * i // count, len(self) * (i + 1) // count)
-            yield self.take(part) if count > 1 else self.with_weights(self.weights)
+            yield self.take(part) if count > 1 else self
 
 
 def joined(blocks: Sequence[Block]) -> Block:
@@ -187,28 +133,13 @@ def joined(blocks: Sequence[Block]) -> Block:
     first = blocks[0]
     if len(blocks) == 1:
         return first
-    if first.is_sparse:
-        from scipy.sparse import vstack
-
-        stored = vstack([block.stored for block in blocks], format="csr")
-    else:
-        stored = np.concatenate([block.stored for block in blocks])
-    weights = None
-    if any(block.weights is not None for block in blocks):
-        weights = np.concatenate([block.weighted(np.ones(len(block))) for block in blocks])
+    is_weighted = any(block.weights is not None for block in blocks)
+    offsets = [block.offset for block in blocks if block.offset is not None]
     return Block(
-        stored,
+        first.matrix.joined([block.matrix for block in blocks]),
         np.concatenate([block.y for block in blocks]),
-        weights,
+        np.concatenate([block.each_weight() for block in blocks]) if is_weighted else None,
         {name: np.concatenate([block.data[name] for block in blocks]) for name in first.data},
         np.concatenate([block.places for block in blocks]),
-        first.intercept,
-        first.shift,
+        np.concatenate(offsets) if offsets else None,
     )
-
-
-def _rows_of(X: Any, index: np.ndarray) -> Any:
-    """X[index]. `take` is quicker, but only on contiguous memory."""
-    if not isinstance(X, np.ndarray) or not X.flags.forc:
-        return X[index]
-    return X.take(index, axis=0) if X.flags.c_contiguous else X.T.take(index, axis=1).T

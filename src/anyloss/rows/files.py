@@ -9,11 +9,12 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.rows.block import Block
 from anyloss.rows.local import Local
+from anyloss.rows.matrix import Matrix
 from anyloss.rows.table import Rows, Storage
 from anyloss.spill import Spill
 
 # Consecutive rows: X, y, the weights or None, and the loss's columns by name.
-Piece = tuple[Any, np.ndarray, np.ndarray | None, dict[str, np.ndarray]]
+Piece = tuple[Matrix, np.ndarray, np.ndarray | None, dict[str, np.ndarray]]
 
 
 class Extent(NamedTuple):
@@ -23,7 +24,6 @@ class Extent(NamedTuple):
     n: int
     weight: float
     size: int
-    is_sparse: bool
     columns: tuple[str, ...]
 
     @classmethod
@@ -31,7 +31,7 @@ class Extent(NamedTuple):
         X, y, weights, data = piece
         n = len(y) if weights is None else int(np.count_nonzero(weights))
         weight = float(n if weights is None else weights.sum())
-        return cls(len(y), n, weight, X.size, not isinstance(X, np.ndarray), tuple(data))
+        return cls(len(y), n, weight, X.size, tuple(data))
 
 
 def from_pieces(pieces: Spill[Any] | Sequence[Piece], names: Sequence[str]) -> Rows:
@@ -54,4 +54,5 @@ def described(storage: Storage, extents: Sequence[Extent], names: Sequence[str])
     span, n, weight, size = map(sum, zip(*(extent[:4] for extent in extents), strict=True))
     if not n:
         raise InputError("Every weight is zero, so there are no rows to fit.")
-    return Rows(storage, names, n, span, weight, size, extents[0].is_sparse, extents[0].columns)
+    rows = Rows(storage, names, n, span, weight, size, extents[0].columns)
+    return rows.view(lambda block: block.with_matrix(block.matrix.in_table_of(span)))

@@ -9,9 +9,9 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.keys import KEYS, Ranked, ranked
-from anyloss.rows.arrays import check_signs, compressed, numeric, vector
+from anyloss.rows.arrays import check_signs, numeric, vector
 from anyloss.rows.files import Piece
-from anyloss.rows.pairing import check_indexes
+from anyloss.rows.matrix import Matrix
 from anyloss.rows.table import Rows
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
 
@@ -41,41 +41,6 @@ def is_query(X: Any) -> bool:
 
 def is_dask(X: Any) -> bool:
     return hasattr(type(X), "to_delayed")
-
-
-def parts_of(X: Any, vectors: Vectors) -> Parts:
-    parts: Parts
-    if is_query(X):
-        from anyloss.rows.query import Batches
-
-        parts = Batches(X, paired(X, vectors))
-    else:
-        from anyloss.rows.dask import Partitions
-
-        parts = Partitions(X, vectors)
-    if not parts.n:
-        raise InputError("X has no rows (0 samples), and a fit needs at least one.")
-    return parts
-
-
-def by_part(X: Any, predict: OfPart) -> Any:
-    """One number a row: in an array for a query, and not yet computed for Dask."""
-    if is_query(X):
-        from anyloss.rows.query import mapped
-    else:
-        from anyloss.rows.dask import mapped
-    return mapped(X, predict)
-
-
-def paired(X: Any, vectors: Vectors) -> Vectors:
-    """The vectors with any Dask collection computed, once nothing shows that their rows are in
-    another order than each other's or X's. X may be None, and is not itself Dask's."""
-    if any(is_dask(each.values) for each in vectors.values()):
-        from anyloss.rows.dask import computed
-
-        vectors = computed(X, vectors)
-    check_indexes(by_label(X, vectors))
-    return vectors
 
 
 def by_label(X: Any, vectors: Vectors) -> dict[str, Any]:
@@ -109,7 +74,7 @@ def piece(
 ) -> Piece:
     """From a part of X and its share of each vector. `labels` are theirs, by role."""
     with counted_from(start):
-        stored = matrix(X)
+        stored = Matrix.of(matrix(X))
     data = {
         role: vector(_read(X, values), label, X.shape[0], start)
         for (role, label), values in zip(labels.items(), shares, strict=True)
@@ -117,7 +82,7 @@ def piece(
     y, weights = data.pop(Y), data.pop(WEIGHTS, None)
     if weights is not None:
         check_signs(weights, start)
-    return stored if isinstance(stored, np.ndarray) else compressed(stored), y, weights, data
+    return stored, y, weights, data
 
 
 def _read(X: Any, values: Any) -> Any:

@@ -6,17 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyloss.rows.block import Block
-from anyloss.rows.packed import Packed
+from anyloss.rows.compressed import Compressed
+from anyloss.rows.matrix import Matrix
 from anyloss.rows.table import Summand, Terms, add, plus
 from anyloss.rows.threads import folded, single_threaded_blas
 
 BLOCK_CELLS = 2**19  # 4 MB: read once from memory, then from the cache
 _MIN_RUN = 1024
 MAX_HEIGHT = 2**16  # keeps a block's vectors in the cache as well
-
-# Until glibc has seen a large array freed, it gives every block's vectors back to the system and
-# faults them in again, which can triple a pass.
-np.empty(4 * BLOCK_CELLS)
 
 
 @dataclass(frozen=True)
@@ -38,16 +35,24 @@ class Local:
 @np.errstate(all="ignore")  # each thread has its own error state
 def sum_blocks(piece: Block, summand: Summand, tall: bool) -> Terms:
     """The sum over a piece of any size, a cache-sized block at a time."""
-    if isinstance(piece, Packed):
-        return summand(piece)
-    X = piece.stored
-    if piece.is_sparse or X.size + 16 * len(X) <= BLOCK_CELLS:
-        return summand(piece.with_weights(piece.weights))  # a copy, to keep no converted X
+    X = piece.matrix
+    if X.size + 16 * len(X) > BLOCK_CELLS and len(X) > (rows := block_height(X, tall)):
+        return add(map(summand, piece.split(rows)))
+    if X.dense.dtype != np.float64:  # a copy, so that the piece keeps no converted cells
+        piece = piece.with_ones(X.ones, X.shift)
+    return summand(piece)
+
+
+def block_height(X: Matrix, tall: bool) -> int:
+    if any(isinstance(part, Compressed) for part in X.sparse):
+        return len(X)  # cutting it would copy it
+    rows = height(X.size // len(X))
+    if tall:  # making and adding up X'X must cost little beside filling it in
+        others = X.width - X.levels
+        rows = max(rows, X.width * others if X.sparse else min(3 * others, 6000))
     # In column order, a short block is a great many tiny reads.
-    rows = max(height(X.shape[1], tall), _MIN_RUN * (X.strides[0] < X.strides[1]))
-    return add(map(summand, piece.split(rows)))
+    return max(rows, _MIN_RUN) if X.dense.strides[0] < X.dense.strides[1] else rows
 
 
-def height(columns: int, tall: bool = False) -> int:
-    rows = min(BLOCK_CELLS // max(columns, 1) + 1, MAX_HEIGHT)
-    return max(rows, min(3 * columns, 6000)) if tall else rows
+def height(columns: int) -> int:
+    return min(BLOCK_CELLS // max(columns, 1) + 1, MAX_HEIGHT)

@@ -45,7 +45,6 @@ class Rows:
     span: int
     weight: float
     size: int
-    is_sparse: bool = False
     columns: tuple[str, ...] = ()
     threads: int | None = None
     views: tuple[Callable[[Block], Block], ...] = ()
@@ -54,6 +53,11 @@ class Rows:
     @property
     def p(self) -> int:
         return len(self.names)
+
+    @property
+    def density(self) -> float:
+        """The share of the cells that are stored."""
+        return min(self.size / (self.n * self.p), 1.0) if self.size else 1.0
 
     def sum(self, summand: Summand, tall: bool = False) -> Terms:
         """One pass over the rows."""
@@ -82,20 +86,24 @@ class Rows:
 
     def vector(self, entries: Callable[[Block], np.ndarray]) -> np.ndarray:
         """One number for every row, by row number."""
+        return self.scattered(self.sum(lambda block: ([(block.places, entries(block))],))[0])
+
+    def scattered(self, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """One vector, from values that each come after their row numbers."""
         vector = np.zeros(self.span)
-        for numbers, values in self.sum(lambda block: ([(block.places, entries(block))],))[0]:
+        for numbers, values in parts:
             vector[numbers] = values
         return vector
 
     def view(self, change: Callable[[Block], Block], **facts: Any) -> "Rows":
         return replace(self, views=(*self.views, change), **facts)
 
-    def with_model(self, intercept: bool, shift: np.ndarray | None = None) -> "Rows":
-        return self.view(lambda block: block.with_model(intercept, shift))
+    def with_ones(self, ones: bool, shift: np.ndarray | None = None) -> "Rows":
+        return self.view(lambda block: block.with_ones(ones, shift))
 
     def with_columns(self, columns: np.ndarray) -> "Rows":
         return self.view(
-            lambda block: block.with_columns(columns),
+            lambda block: block.with_matrix(block.matrix.with_columns(columns)),
             names=[self.names[j] for j in columns.tolist()],
             size=self.size * len(columns) // max(self.p, 1),
         )
@@ -128,7 +136,7 @@ class Rows:
         def draw(block: Block) -> Block:
             if isinstance(block.numbers, range) and self.n == self.span:
                 return block.take(_spread(block.numbers.start, block.numbers.stop, stretch))
-            present = np.flatnonzero(block.weighted(np.ones(len(block))))
+            present = np.flatnonzero(block.each_weight())
             # Were every block counted from zero, all would miss alike when a stretch is long.
             start = int(block.numbers[0]) if len(block) else 0
             return block.take(present[_spread(start, start + len(present), stretch)])
@@ -167,9 +175,4 @@ def _spread(start: int, stop: int, stretch: float) -> np.ndarray:
 
 
 def _first_undefined(block: Block) -> list[tuple[int, int, float]]:
-    if block.is_sparse:
-        cells = block.stored.tocoo()
-        bad = np.flatnonzero(~np.isfinite(cells.data))[:1]
-        return [(block.numbers[cells.row[i]], cells.col[i], cells.data[i]) for i in bad]
-    found = np.argwhere(~np.isfinite(block.stored))[:1]
-    return [(block.numbers[i], j, block.stored[i, j]) for i, j in found]
+    return [(block.numbers[i], j, value) for i, j, value in block.matrix.undefined()]

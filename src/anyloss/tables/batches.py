@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from anyloss.tables.columns import Meaning
+from anyloss.columns import Meaning
 from anyloss.tables.layout import Layout
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anyloss.tables.columns import NUMBER, Meaning, loose
+from anyloss.columns import NUMBER, Meaning, loose
 from anyloss.tables.conversion import read_values
 from anyloss.tables.scan import Scan
 from anyloss.tables.survey import take_in

@@ -5,9 +5,10 @@ import re
 import numpy as np
 import polars as pl
 
+from anyloss import zones
+from anyloss.columns import Labels, Meaning, loose, quoted
 from anyloss.errors import InputError
-from anyloss.tables import dates, gaps, zones
-from anyloss.tables.columns import Labels, Meaning, loose, quoted
+from anyloss.tables import dates, gaps
 
 # "None" and "-" are fair answers in a column of text, and gaps only among numbers or dates.
 TEXT_GAP = (

@@ -8,15 +8,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from anyloss.columns import Kind, Meaning, Names, listed, quoted
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS, ORDER
 from anyloss.tables.bookkeeping import counts_rows, is_saved_index
-from anyloss.tables.columns import Kind, Meaning, Names, listed, quoted
-from anyloss.tables.encoding import Encoding
-from anyloss.tables.features import Feature
 from anyloss.tables.gaps import suggestion
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
+from anyloss.terms.encoding import Encoding
+from anyloss.terms.features import Feature
 
 _NESTED = "lists or other values that a model cannot use"
 _FEW_LEVELS = 50  # with more, a word among numbers is a slip, and not a level

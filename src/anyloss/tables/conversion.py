@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 import polars as pl
 
+from anyloss.columns import Column, Labels, Meaning, quoted
 from anyloss.errors import InputError
 from anyloss.tables import cells, gaps
 from anyloss.tables.batches import Batch
-from anyloss.tables.columns import Column, Labels, Meaning, quoted
 from anyloss.tables.typed import from_polars
 
 _STRAYS = {"number": "text", "date": "a cell that is no date", "flag": "neither yes nor no"}

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from anyloss.tables import zones
-from anyloss.tables.columns import DateOrder
+from anyloss import zones
+from anyloss.columns import DateOrder
 
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
 _NAME = (

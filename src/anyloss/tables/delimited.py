@@ -10,9 +10,9 @@ from typing import IO
 import numpy as np
 import polars as pl
 
+from anyloss.columns import Meaning
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch, Origin
-from anyloss.tables.columns import Meaning
 from anyloss.tables.ending import Ending
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout, find_separator, split
 from anyloss.tables.text import FIRST_LINES, MAX_ROW, pieces

@@ -8,10 +8,10 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from anyloss.columns import loose, quoted
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch
 from anyloss.tables.cells import is_gap
-from anyloss.tables.columns import loose, quoted
 from anyloss.tables.layout import Layout, is_value, second_table
 
 MAX_NOTES = 200  # rows

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from anyloss import zones
+from anyloss.columns import Column, Labels, Meaning, Names, quoted
 from anyloss.errors import InputError
-from anyloss.tables import zones
-from anyloss.tables.columns import Column, Labels, Meaning, Names, quoted
-from anyloss.tables.encoding import Encoding
-from anyloss.tables.features import Feature
-from anyloss.tables.levels import Tally, level_notices, tally
 from anyloss.tables.typed import from_array, from_instants, from_pandas, from_polars
+from anyloss.terms.encoding import Encoding
+from anyloss.terms.features import Feature
+from anyloss.terms.levels import Tally, level_notices, tally
 
 
 def encode_frame(

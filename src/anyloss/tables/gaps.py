@@ -9,8 +9,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from anyloss.columns import loose
 from anyloss.formatting import printable
-from anyloss.tables.columns import loose
 
 
 def spellings(codes: Collection[str]) -> set[str]:

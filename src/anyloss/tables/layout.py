@@ -11,10 +11,10 @@ from itertools import islice, takewhile
 
 import polars as pl
 
+from anyloss.columns import loose, shielded
 from anyloss.errors import InputError
 from anyloss.tables import dates
 from anyloss.tables.cells import is_gap
-from anyloss.tables.columns import loose, shielded
 
 SAMPLE_ROWS = 120
 _MAX_UNIT_ROWS = 4

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from anyloss.tables.columns import Meaning, listed, quoted
+from anyloss.columns import Meaning, listed, quoted
 from anyloss.tables.conversion import read_values
 from anyloss.tables.gaps import run_of_nines
 from anyloss.tables.scan import Scan

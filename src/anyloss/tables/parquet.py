@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from anyloss.columns import Meaning, quoted
 from anyloss.errors import InputError
 from anyloss.tables.batches import Batch
-from anyloss.tables.columns import Meaning, quoted
 from anyloss.tables.layout import Layout
 
 _MAX_DECIMAL_DIGITS = 38  # Polars holds a decimal in 128 bits

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from anyloss.columns import Column, Labels, Names, listed, loose, missing
 from anyloss.spill import Spill
 from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import check_unique
-from anyloss.tables.columns import Column, Labels, Names, listed, loose, missing
 from anyloss.tables.conversion import read_columns
-from anyloss.tables.encoding import Codes, Encoding
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
 from anyloss.tables.sources import Source
+from anyloss.terms.encoding import Codes, Encoding
 
 _LAST = " prediction"  # no column of a file has a name that starts with a space
 

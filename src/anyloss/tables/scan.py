@@ -7,11 +7,12 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from anyloss import zones
+from anyloss.columns import DateOrder, Form, Kind, Meaning, Names, quoted
 from anyloss.errors import InputError
 from anyloss.spill import Spill
-from anyloss.tables import cells, gaps, zones
+from anyloss.tables import cells, gaps
 from anyloss.tables.batches import Batch, Origin
-from anyloss.tables.columns import DateOrder, Form, Kind, Meaning, Names, quoted
 from anyloss.tables.layout import Layout
 from anyloss.tables.sources import Source, opened
 from anyloss.tables.survey import Survey, favoured, take_in

@@ -12,10 +12,10 @@ from typing import IO
 
 import polars as pl
 
+from anyloss.columns import DateOrder
 from anyloss.errors import InputError, did_you_mean
 from anyloss.spill import naming_the_folder, scratch_file
 from anyloss.tables.batches import Part
-from anyloss.tables.columns import DateOrder
 from anyloss.tables.delimited import Delimited
 from anyloss.tables.packing import DAMAGE, unpacked
 from anyloss.tables.parquet import Parquet

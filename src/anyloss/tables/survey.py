@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from anyloss.columns import Kind
 from anyloss.tables import dates
 from anyloss.tables.cells import GAP, TEXT_GAP, is_number, tidy
-from anyloss.tables.columns import Kind
 from anyloss.tables.gaps import run_of_nines
-from anyloss.tables.levels import MAX_INDICATORS
+from anyloss.terms.levels import MAX_INDICATORS
 
 _FEW_WORDS = 2
 _FLAG_SETS = ({"yes", "no", "y", "n"}, {"true", "false"})

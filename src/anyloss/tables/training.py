@@ -6,23 +6,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from anyloss.columns import Column, Labels, Meaning, missing, unshielded
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS
+from anyloss.rows import Matrix
 from anyloss.spill import Spill
 from anyloss.tables.batches import Batch, Origin
 from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import Choice, Roles
-from anyloss.tables.columns import Column, Labels, Meaning, missing, unshielded
 from anyloss.tables.conversion import read_columns
-from anyloss.tables.encoding import Encoding
-from anyloss.tables.levels import level_notices, tally
 from anyloss.tables.nines import with_nines
 from anyloss.tables.scan import Scan
 from anyloss.tables.sources import Source
+from anyloss.terms.encoding import Encoding
+from anyloss.terms.levels import level_notices, tally
 
 PIECE_CELLS = 2**22
 
@@ -30,7 +31,7 @@ PIECE_CELLS = 2**22
 class Piece(NamedTuple):
     """Consecutive complete rows."""
 
-    X: Any
+    matrix: Matrix
     y: np.ndarray
     weights: np.ndarray | None
     data: dict[str, np.ndarray]
@@ -38,8 +39,7 @@ class Piece(NamedTuple):
     @property
     def size(self) -> int:
         """In bytes."""
-        matrix = self.X.nbytes if isinstance(self.X, np.ndarray) else 12 * self.X.nnz
-        return matrix + self.y.nbytes * (2 + len(self.data))
+        return 8 * self.matrix.size + self.y.nbytes * (2 + len(self.data))
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,7 @@ def read_table(source: Source, roles: Roles) -> Table:
     tallies = (tally(draft.labels(columns)) for _, columns in reader.complete(scan.batches))
     encoding = draft.with_levels(tallies, fold=True)
 
-    # Levels make the matrix much wider than the text that it came from.
-    cells_a_row = len(encoding.features) if encoding.is_sparse else len(encoding.names) + 1
-    step = PIECE_CELLS // cells_a_row + 1
+    step = PIECE_CELLS // (len(encoding.features) + 1) + 1
     pieces: Spill[Piece] = Spill()
     for origin, columns in reader.complete(scan.batches.drain()):
         for start in range(0, len(origin), step):
@@ -138,8 +136,8 @@ def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choic
     codes = encoding.codes(encoding.labels(columns))
     X = encoding.matrix(columns, codes, len(origin))
     undefined = [(int(c.argmin()), name) for name, c in codes.items() if c.min() < 0]
-    if not encoding.is_plain and (cell := _first_undefined(X)):
-        undefined.append((cell[0], encoding.names[cell[1]]))
+    if not encoding.is_plain:
+        undefined += [(int(row), encoding.names[column]) for row, column, _ in X.undefined()]
     if undefined:
         row, name = min(undefined)
         raise InputError(
@@ -165,17 +163,6 @@ def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choic
             "letter before each, to have them read as text."
         )
     return Piece(X, numbers(choice.target), weights, data)
-
-
-def _first_undefined(X: Any) -> tuple[int, int] | None:
-    """The row and column of a cell that is not finite, in a dense or a sparse matrix."""
-    if np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
-        return None
-    from scipy.sparse import coo_array
-
-    cells = coo_array(X)
-    at = np.isfinite(cells.data).argmin()
-    return int(cells.row[at]), int(cells.col[at])
 
 
 def _as_numbers(column: Column) -> np.ndarray:

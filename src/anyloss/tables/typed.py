@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from anyloss import zones
+from anyloss.columns import NUMBER, Column, Labels, Meaning, quoted, spell
 from anyloss.errors import InputError
-from anyloss.tables import zones
-from anyloss.tables.columns import NUMBER, Column, Labels, Meaning, quoted, spell
 
 _DAY = np.timedelta64(1, "D")
 _DURATIONS = datetime.timedelta, np.timedelta64, datetime.time

@@ -9,10 +9,11 @@ from typing import IO
 import fastexcel
 import polars as pl
 
+from anyloss import zones
+from anyloss.columns import Meaning, listed, loose, quoted
 from anyloss.errors import InputError, did_you_mean
-from anyloss.tables import xlsx, zones
+from anyloss.tables import xlsx
 from anyloss.tables.batches import Batch
-from anyloss.tables.columns import Meaning, listed, loose, quoted
 from anyloss.tables.ending import Ending
 from anyloss.tables.layout import SAMPLE_ROWS, find_layout
 

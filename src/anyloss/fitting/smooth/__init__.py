@@ -1,1 +1,0 @@
-"""Newton's method for smooth losses, and the ways of easing into hard ones."""

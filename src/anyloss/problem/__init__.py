@@ -1,0 +1,1 @@
+"""What is minimised: a loss with its link, a penalty, and their objective on some rows."""

@@ -1,0 +1,99 @@
+"""What is charged for the coefficients themselves, and where they may lie."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """sum(l1 * abs(theta) + l2 * theta^2) for lower <= theta <= upper, coordinate by coordinate.
+
+    l2 is smooth, and the objective counts it in its gradient. The rest are the corners. With a
+    `centre`, l2 charges for the distance from that instead.
+    """
+
+    l1: np.ndarray
+    l2: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    centre: np.ndarray | None = None
+
+    @classmethod
+    def ridge(cls, l2: np.ndarray) -> "Penalty":
+        limit = np.full(len(l2), np.inf)
+        return cls(np.zeros(len(l2)), l2, -limit, limit)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return bool(np.count_nonzero(np.isfinite([self.lower, self.upper])))
+
+    @cached_property
+    def has_corners(self) -> bool:
+        return bool(np.count_nonzero(self.l1)) or self.is_bounded
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        return bool(np.count_nonzero(self.l2))
+
+    @cached_property
+    def is_free_of_charge(self) -> bool:
+        return not (self.has_ridge or np.count_nonzero(self.l1))
+
+    def value(self, theta: np.ndarray) -> float:
+        if self.is_free_of_charge:
+            return 0.0
+        away = theta if self.centre is None else theta - self.centre
+        return float(np.dot(self.l1, abs(theta)) + np.dot(self.l2 * away, away))
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray | float:
+        """Of the smooth part."""
+        if not self.has_ridge:
+            return 0.0
+        return 2 * self.l2 * (theta if self.centre is None else theta - self.centre)
+
+    def tethered(self, l2: np.ndarray, anchor: np.ndarray) -> "Penalty":
+        """Plus sum(l2 * (theta - anchor)^2), but for a constant."""
+        total = self.l2 + l2
+        centre = anchor * np.divide(l2, total, out=np.zeros(len(l2)), where=total > 0)
+        return Penalty(self.l1, total, self.lower, self.upper, centre)
+
+    def rise(self, theta: np.ndarray, target: np.ndarray) -> float:
+        """How much more the corners charge at `target` than at `theta`."""
+        return float(np.dot(self.l1, abs(target) - abs(theta))) if self.has_corners else 0.0
+
+    def feasible(self, theta: np.ndarray) -> np.ndarray:
+        return np.clip(theta, self.lower, self.upper) if self.is_bounded else theta
+
+    def prox(self, theta: np.ndarray, rate: float | np.ndarray) -> np.ndarray:
+        """The proximal step of the corners: shrink towards zero, then keep within the bounds."""
+        reach = rate * self.l1
+        return self.feasible(theta - np.clip(theta, -reach, reach))
+
+    def steepest(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The smallest subgradient: zero for a coordinate that a corner holds in place."""
+        side = np.sign(theta)
+        slope, jump = gradient + side * self.l1, self.l1 * (side == 0)
+        up, down = np.minimum(slope + jump, 0.0), np.maximum(slope - jump, 0.0)
+        return (
+            up * (theta < self.upper) + down * (theta > self.lower)
+            if self.is_bounded
+            else up + down
+        )
+
+    def at_corner(self, theta: np.ndarray) -> np.ndarray:
+        corner = (theta == 0) & (self.l1 > 0)
+        return corner | (theta == self.lower) | (theta == self.upper) if self.is_bounded else corner
+
+    def segment(self, theta: np.ndarray, steepest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The corners either side of each coordinate, as it sets off downhill."""
+        side = np.where(theta == 0, -steepest, theta) * (self.l1 > 0)
+        return (
+            np.where(side > 0, np.maximum(self.lower, 0), self.lower),
+            np.where(side < 0, np.minimum(self.upper, 0), self.upper),
+        )
+
+    def take(self, index: np.ndarray) -> "Penalty":
+        centre = None if self.centre is None else self.centre[index]
+        return Penalty(self.l1[index], self.l2[index], self.lower[index], self.upper[index], centre)

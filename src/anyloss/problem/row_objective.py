@@ -1,0 +1,202 @@
+"""The mean loss of some rows, plus a penalty. Each evaluation is one pass."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from anyloss.problem.curvature import Curvature, Multiple
+from anyloss.problem.dependencies import EPSILON, factor_of
+from anyloss.problem.geometry import Geometry
+from anyloss.problem.implicit import Implicit
+from anyloss.problem.objective import Hessian, Objective, Point, Step
+from anyloss.problem.passes import RowLoss, curvatures, gradient_terms, point_of, undefined
+from anyloss.problem.penalty import Penalty
+from anyloss.rows import Block, Rows
+
+_FEW_PRODUCTS = 2**23  # a pass that makes no more than this is mostly overhead
+_LEAST_LEVEL = 1e-6  # of the slopes' size over the predictions', for where no row is curved
+_FAR = 1e3  # times the model: far enough along it for a separated row's slope to vanish
+_TOWARDS_FLAT = (0.0, 0.01, 0.1, 0.5, 1.0)
+_SADDLE_STEPS = (1.0, -1.0, 0.1, -0.1, 0.01, -0.01)
+
+
+@dataclass(frozen=True, eq=False)
+class RowObjective(Objective):
+    """`rows` are the geometry's, or its sample.
+
+    A Hessian's matrix is a `Gram` in the coordinates of the geometry's dependencies. If there are
+    too many columns for that, it is each row's weight times its curvature. If it is None, the
+    Hessian is its level times X'X.
+    """
+
+    geometry: Geometry
+    rows: Rows
+    loss: RowLoss
+    penalty: Penalty
+    is_convex: bool = True
+
+    @cached_property
+    def hessian_price(self) -> float:  # type: ignore[override]
+        rows, gram = self.rows, self.geometry.gram
+        if gram is None:
+            return 1.0
+        cells, m = rows.size / rows.n, len(gram.inner)
+        factoring = m * m * len(gram)
+        if rows.n * (cells + 10) * cells + factoring < _FEW_PRODUCTS:
+            return 1.0
+        # BLAS forms products many times faster than memory is read. Sparse ones cost a read each.
+        return (
+            3.6
+            + (cells / 25 if rows.density == 1 else cells / 4)
+            + factoring / 25 / (rows.size + rows.n)
+        )
+
+    @property
+    def unit(self) -> float:
+        return self.geometry.typical.unit
+
+    def size(self, theta: np.ndarray) -> float:
+        return self.geometry.size(theta)
+
+    def evaluate(self, theta: np.ndarray, order: int = 1) -> Point:
+        if order == 1:
+            return point_of(self.rows, self.loss, self.penalty, theta)
+        is_factored = self.geometry.gram is not None
+        point = self._second_order(theta, signed=is_factored and not self.is_convex)
+        if self.is_convex or not (is_factored and point.is_finite):
+            return point
+        assert point.hessian is not None
+        signed = self._factored(point.hessian, _LEAST_LEVEL**2)
+        if factor_of(signed).root is not None:
+            return point
+        point = self._second_order(theta, signed=False)
+        assert point.hessian is not None
+        return point._replace(hessian=point.hessian._replace(indefinite=signed))
+
+    def begin(self, theta: np.ndarray, order: int) -> Point:
+        """A row that a sample lacked may need only a little of the flat model to have a loss."""
+        flat = self.penalty.feasible(self.geometry.flat)
+        for share in _TOWARDS_FLAT:
+            point = self.evaluate(theta + share * (flat - theta) if share else theta, order)
+            if point.is_finite:
+                return point
+        raise undefined(self.rows, self.loss, flat)
+
+    def guess(self, point: Point) -> Hessian:
+        glance = self.geometry.glance
+        level = curvatures(self.loss.at(glance, point.theta), glance).sum() / glance.census()[1]
+        return Hessian(None, self._floored(level, point))
+
+    def curvature(self, hessian: Hessian, damping: float) -> Curvature:
+        geometry, penalty, level = self.geometry, self.penalty, hessian.level
+        if geometry.curvature is None:
+            rows = level * geometry.weights
+            rows = rows if hessian.matrix is None else hessian.matrix + damping * rows
+            core = geometry.core and (geometry.core[0], Multiple(geometry.core[1], level))
+            columns = geometry.columns if penalty.has_corners else None
+            intercept = geometry.scaling.intercept
+            return Implicit(self.rows, rows, 2 * penalty.l2, intercept, columns, core)
+        if hessian.matrix is None and not penalty.has_ridge:
+            return Multiple(geometry.curvature, level)
+        return self._factored(hessian, damping)
+
+    def magnitude(self, point: Point, hessian: Hessian) -> float:
+        """One wild row or an added constant can swell the objective. The slopes are not swollen by
+        them, so the coefficients are as exact as without."""
+        of_slopes = point.mean_squared_slope / hessian.level + self.penalty.value(point.theta)
+        return min(abs(point.value), of_slopes)
+
+    def gap(self, point: Point, step: Step) -> float:
+        magnitude, last_digits = self.magnitude(point, step.hessian), 4 * EPSILON * point.theta
+        rounding = EPSILON * magnitude + float(step.curvature.diagonal.dot(last_digits**2))
+        if step.decrease > 1e-3 * magnitude:  # perhaps an exact fit, by a model that is near zero
+            rounding += step.hessian.level * (EPSILON * self.unit) ** 2
+        if step.decrease <= rounding:
+            return 0.0
+        return step.decrease / magnitude if magnitude else math.inf
+
+    def noise(self, point: Point) -> float:
+        of_predictions = 16 * EPSILON * self.size(point.theta) * math.sqrt(point.mean_squared_slope)
+        return super().noise(point) + of_predictions
+
+    def is_safe(self, point: Point, step: Step) -> bool:
+        """It is not, if it is a long one along a direction in which the loss is nearly flat."""
+        if (curvature := self.geometry.curvature) is None:
+            return True
+        move = step.target - point.theta
+        return bool(
+            step.hessian.level * move.dot(curvature.times(move)) <= 1e4 * abs(step.decrease)
+        )
+
+    def is_endless(self, point: Point) -> bool:
+        """Complete separation: far along the model itself, every row's loss has levelled off."""
+        if not self.loss.may_level_off:
+            return False
+        penalty, theta = self.penalty, point.theta
+        is_charged = (penalty.l1 > 0) | (penalty.l2 > 0)
+        far = self.evaluate(penalty.feasible(np.where(is_charged, theta, _FAR * theta)))
+        is_level = far.mean_squared_slope < _FAR**-4 * point.mean_squared_slope
+        return is_level and far.value <= point.value
+
+    def off_saddle(self, point: Point, hessian: Hessian) -> Point | None:
+        if hessian.indefinite is None:
+            return None
+        direction = factor_of(hessian.indefinite).concave_direction()
+        direction = self.geometry.dependencies.forward.times(direction) * abs(point.value) ** 0.5
+        for length in _SADDLE_STEPS:
+            there = self.evaluate(self.penalty.feasible(point.theta + length * direction))
+            if there.is_finite and there.value < point.value - 1e-9 * abs(point.value):
+                return there
+        return None
+
+    def _second_order(self, theta: np.ndarray, signed: bool) -> Point:
+        rows, loss = self.rows, self.loss
+        found = None if self.geometry.gram is None else self.geometry.dependencies
+
+        def terms(block: Block) -> tuple[Any, ...]:
+            applied = loss.at(block, theta)
+            each = curvatures(applied, block, signed)
+            matrix = [(block.places, each)] if found is None else found.gram(block.matrix, each)
+            total = np.add.reduce(np.maximum(each, 0) if signed else each)
+            return matrix, total, *gradient_terms(applied, block)
+
+        matrix, total, *sums = rows.sum(terms, tall=found is not None)
+        point = point_of(rows, loss, self.penalty, theta, sums)
+        matrix = rows.scattered(matrix) if found is None else matrix / rows.weight
+        return point._replace(hessian=Hessian(matrix, self._floored(total / rows.weight, point)))
+
+    def _floored(self, level: float, point: Point) -> float:
+        of_slopes = math.sqrt(point.mean_squared_slope) / (self.unit + self.size(point.theta))
+        return max(level, _LEAST_LEVEL * of_slopes) if level else of_slopes or 1.0
+
+    def _factored(self, hessian: Hessian, damping: float) -> Any:
+        geometry, matrix = self.geometry, hessian.matrix
+        assert geometry.gram is not None
+        if matrix is None:
+            matrix = geometry.gram * hessian.level
+        else:
+            matrix = matrix + geometry.gram * (damping * hessian.level)
+        return geometry.dependencies.curvature(matrix, 2 * self.penalty.l2)
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredObjective(RowObjective):
+    """The loss `level`/2 * r^2, whose Hessian is known. `from_moments`, it makes no pass."""
+
+    level: float = 2.0
+    from_moments: bool = False
+    hessian_price = math.inf
+
+    def evaluate(self, theta: np.ndarray, order: int = 1) -> Point:
+        moments, level, penalty = self.geometry.moments, self.level, self.penalty
+        if moments is None or not self.from_moments:
+            return super().evaluate(theta)
+        square = max(moments.mean_square(theta), 0.0)
+        gradient = penalty.gradient(theta) - level * moments.residual_cross(theta)
+        return Point(theta, level / 2 * square + penalty.value(theta), gradient, level**2 * square)
+
+    def guess(self, point: Point) -> Hessian:
+        return Hessian(None, self.level)

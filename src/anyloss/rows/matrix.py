@@ -1,0 +1,337 @@
+"""The columns of some rows, dense and sparse, behind three products."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+import anyloss.rows.dense as dense_products
+from anyloss.rows.coded import Coded
+from anyloss.rows.compressed import Compressed
+from anyloss.rows.gram import Gram
+
+Part = Coded | Compressed
+
+_MIN_ELIMINATED = 32  # levels; fewer are factored along with the rest at no cost
+_MAX_WRITTEN_OUT = 16  # levels that BLAS multiplies faster than their codes are counted
+_COMPILED_FROM = 2**24  # products in X'X, which take NumPy about as long as Numba takes to load
+_OFFSET_SHARE = 0.9999  # of a column's mean square; with more, its spread has lost two digits
+
+
+@dataclass(slots=True, eq=False)
+class Matrix:
+    """The columns are stored as those of `dense`, which may be of any type, and then those of each
+    `sparse` part. The j-th stored column is the matrix's column `order[j]`.
+
+    Products see the columns less any `shift`, and then a column of `ones` if there is one.
+    """
+
+    dense: np.ndarray
+    sparse: tuple[Part, ...] = ()
+    order: np.ndarray | None = None
+    ones: bool = False
+    shift: np.ndarray | None = None
+    _worked_out: "Matrix | None" = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def of(cls, X: Any) -> "Matrix":
+        """From an array, which is not copied, or a SciPy sparse matrix."""
+        if isinstance(X, Matrix):
+            return X
+        if isinstance(X, np.ndarray):
+            return cls(X)
+        return cls(np.empty((X.shape[0], 0)), (Compressed.of(X),))
+
+    @classmethod
+    def assembled(
+        cls, dense: np.ndarray, places: np.ndarray, parts: Sequence[tuple[np.ndarray, Part]]
+    ) -> "Matrix":
+        """From parts, each after the places of its columns. The widest is stored last."""
+        parts = sorted((pair for pair in parts if len(pair[0])), key=lambda pair: len(pair[0]))
+        order = np.concatenate([places, *(places for places, _ in parts)])
+        is_sorted = bool((order[1:] > order[:-1]).all())
+        return cls(dense, tuple(part for _, part in parts), None if is_sorted else order)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def width(self) -> int:
+        """How many columns there are, apart from the ones."""
+        return self.dense.shape[1] + sum(part.width for part in self.sparse)
+
+    @property
+    def size(self) -> int:
+        """How many cells are stored."""
+        return self.dense.size + sum(part.size for part in self.sparse)
+
+    @property
+    def levels(self) -> int:
+        """How many columns make the diagonal block of `gram`."""
+        last = self.sparse[-1] if self.sparse else None
+        return last.width if isinstance(last, Coded) and last.width >= _MIN_ELIMINATED else 0
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        """X @ theta. `theta` may have a column for each of several models."""
+        if not self.ones:
+            return self._times(theta)
+        product = self._times(theta[:-1])
+        product += theta[-1]
+        return product
+
+    def taken_from(self, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """y - X @ theta."""
+        if not self.ones:
+            return y - self._times(theta)
+        # The intercept goes first: a large offset in y then cancels before anything is rounded.
+        difference = y - theta[-1]
+        difference -= self._times(theta[:-1])
+        return difference
+
+    def transposed(self, v: np.ndarray) -> np.ndarray:
+        """X'v."""
+        X = self.worked_out()
+        parts = [dense_products.summed(v, X.dense), *(part.transposed(v) for part in X.sparse)]
+        return self._in_order(parts, v)
+
+    def gram(self, v: np.ndarray | None = None) -> Gram:
+        """X' diag(v) X."""
+        if v is not None and 3 * np.count_nonzero(v) < len(v):
+            kept = np.flatnonzero(v)
+            return self.take(kept).gram(v[kept])
+        X, count = self.worked_out(), self.levels
+        products = dense_products.gram(X.dense, v)
+        if not (self.sparse or self.ones) and self.order is None:
+            return Gram.of(products)
+        v = np.ones(len(self)) if v is None else v
+        m, spans = self.width - count, list(X._spans())
+        stacked = np.empty((m + count + self.ones, m + self.ones))
+        stacked[: len(products), : len(products)] = products
+        for i, (span, part) in enumerate(spans):
+            others: list[tuple[slice, Any]] = [(slice(len(products)), X.dense), *spans[:i]]
+            for before, other in others:
+                stacked[span, before] = part.cross(other, v)
+                if span.start < m:
+                    stacked[before, span] = stacked[span, before].T
+            if span.start < m:
+                stacked[span, span] = part.gram(v)
+        levels = X.sparse[-1].gram_diagonal(v) if count else np.zeros(0)
+        start = 0 if not count else m if self.order is None else int(self.order[m])
+        if self.order is not None:
+            stacked[: -1 if self.ones else None] = stacked[np.argsort(self.order)]
+            stacked[:, :m] = stacked[:, np.argsort(self.order[:m])]
+        if self.ones:
+            stacked[:, -1] = self.transposed(v)
+            stacked[-1] = np.delete(stacked[:, -1], slice(start, start + count))
+        if not count:
+            return Gram.of(stacked)
+        inner = np.delete(stacked, slice(start, start + count), axis=0)
+        return Gram(inner, stacked[start : start + count], levels, start)
+
+    def gram_diagonal(self, v: np.ndarray | None = None) -> np.ndarray:
+        X = self.worked_out()
+        if v is None:
+            squares, v = np.einsum("ij,ij->j", X.dense, X.dense), np.ones(len(self))
+        else:
+            squares = np.einsum("i,ij,ij->j", v, X.dense, X.dense)
+        return self._in_order([squares, *(part.gram_diagonal(v) for part in X.sparse)], v)
+
+    def take(self, index: slice | np.ndarray) -> "Matrix":
+        """These rows."""
+        sparse = tuple(part.take(index) for part in self.sparse)
+        dense = dense_products.rows_of(self.dense, index)
+        return Matrix(dense, sparse, self.order, self.ones, self.shift)
+
+    def with_ones(self, ones: bool, shift: np.ndarray | None = None) -> "Matrix":
+        return Matrix(self.dense, self.sparse, self.order, ones, shift)
+
+    def with_columns(self, columns: np.ndarray) -> "Matrix":
+        """These columns, which must be sorted, and any ones."""
+        places = np.full(self.width, -1)
+        places[columns] = np.arange(len(columns))
+        narrow = self._placed(places)
+        return narrow.with_ones(self.ones, None if self.shift is None else self.shift[columns])
+
+    def replacing(self, columns: np.ndarray, values: np.ndarray) -> "Matrix":
+        """With `values` in place of these columns. Any ones become a column like the others."""
+        X = self._with_ones_stored()
+        places = np.arange(X.width)
+        places[columns] = -1
+        return X._placed(places, (columns, values))
+
+    def scaled(self, factors: np.ndarray) -> "Matrix":
+        """Each row times its factor. Any ones become a column like the others."""
+        X = self._with_ones_stored()
+        sparse = tuple(part.scaled(factors) for part in X.sparse)
+        return Matrix(X.dense * factors[:, None], sparse, X.order)
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Matrix":
+        """A function of each cell. It must leave 0 and 1 as they are."""
+        X = self.worked_out()
+        sparse = tuple(part.mapped(function) for part in X.sparse)
+        return Matrix(function(X.dense), sparse, self.order, self.ones)
+
+    def worked_out(self) -> "Matrix":
+        """The same matrix, stored as its products see it."""
+        if self.shift is None and self.dense.dtype == np.float64:
+            return self
+        if self._worked_out is None:
+            dense, sparse = self.dense, self.sparse
+            if self.shift is None:
+                dense = dense.astype(np.float64)
+            else:
+                shift = self._as_stored(self.shift)
+                dense = dense - shift[: dense.shape[1]]
+                sparse = tuple(
+                    part.less(shift[span]) if isinstance(part, Compressed) else part
+                    for span, part in self._spans()
+                )
+            self._worked_out = Matrix(dense, sparse, self.order, self.ones)
+        return self._worked_out
+
+    def compacted(self) -> "Matrix":
+        """A copy that suits many products of few rows: in column order, and with small categories
+        written out."""
+        X, places = self.worked_out(), self._places()
+        narrow, wide = [(places[: X.dense.shape[1]], X.dense)], []
+        for span, part in X._spans():
+            if isinstance(part, Coded) and part.width <= _MAX_WRITTEN_OUT:
+                narrow.append((places[span], part.to_array()))
+            else:
+                wide.append((places[span], part))
+        columns = np.sort(np.concatenate([where for where, _ in narrow]))
+        dense = np.empty((len(columns), len(self)))
+        for where, values in narrow:
+            dense[columns.searchsorted(where)] = values.T
+        return Matrix.assembled(dense.T, columns, wide).with_ones(self.ones)
+
+    def in_table_of(self, n: int) -> "Matrix":
+        """As part of a table of n rows. Only the table's size decides whether loops are compiled,
+        so that a fit does not depend on what was run before it."""
+        count = sum(isinstance(part, Coded) for part in self.sparse)
+        if n * count * (count / 2 + self.dense.shape[1] + 1) < _COMPILED_FROM:
+            return self
+        sparse = (replace(p, compiled=True) if isinstance(p, Coded) else p for p in self.sparse)
+        return Matrix(self.dense, tuple(sparse), self.order, self.ones, self.shift)
+
+    def offsets(self) -> np.ndarray | None:
+        """What to subtract from the columns that are mostly offset, or None if none is."""
+        X = self.with_ones(False)
+        sums = X.transposed(np.ones(len(X)))
+        far = sums**2 > _OFFSET_SHARE * len(X) * X.gram_diagonal()
+        for span, part in self._spans():
+            far[self._places()[span]] &= isinstance(part, Compressed)
+        # Unlike the mean, the first value leaves a constant exactly zero.
+        return np.where(far, X.take(slice(1)).to_array()[0], 0.0) if far.any() else None
+
+    def centres(self) -> np.ndarray:
+        """The dense columns' means and the others' offsets, which fill in no cell."""
+        offsets = self.offsets() if self.sparse else None
+        centres = np.zeros(self.width) if offsets is None else offsets
+        means = np.ones(len(self)) @ self.dense / len(self)
+        # A bad cell must not spread to other rows.
+        centres[self._places()[: len(means)]] = np.where(np.isfinite(means), means, 0.0)
+        return centres
+
+    def full_columns(self) -> np.ndarray:
+        """Those in which most rows have a value."""
+        X = self.with_ones(False).mapped(lambda cells: 1.0 * (cells != 0))
+        return np.flatnonzero(X.transposed(np.ones(len(X))) > len(X) / 2)
+
+    def to_array(self) -> np.ndarray:
+        """Every cell, with any ones written out. It may be the stored array itself."""
+        X = self._with_ones_stored()
+        stored = np.hstack([X.dense, *(p.to_array() for p in X.sparse)]) if X.sparse else X.dense
+        return stored if X.order is None else stored[:, np.argsort(X.order)]
+
+    def in_row_order(self) -> np.ndarray | None:
+        """The cells without the ones, if they are stored just so, one row after another."""
+        is_plain = (
+            not self.sparse
+            and self.order is None
+            and self.shift is None
+            and self.dense.dtype == float
+        )
+        return self.dense if is_plain and self.dense.flags.c_contiguous else None
+
+    def by_column(self) -> Any:
+        """A SciPy array compressed by column, without the ones; or None if nothing is sparse."""
+        if not self.sparse:
+            return None
+        from scipy.sparse import csc_array, hstack
+
+        X = self.worked_out()
+        parts = [part.to_scipy().tocsc() for part in X.sparse]
+        if X.dense.size or len(parts) > 1:
+            parts = [hstack([csc_array(X.dense), *parts], format="csc")]
+        return parts[0] if X.order is None else parts[0][:, np.argsort(X.order)]
+
+    def undefined(self) -> list[tuple[int, int, float]]:
+        """The row, column and value of the first cell that is not finite, if there is one."""
+        places, dense = self._places(), self.dense
+        found = [(i, places[j], dense[i, j]) for i, j in np.argwhere(~np.isfinite(dense))[:1]]
+        for span, part in self._spans():
+            found += [(i, places[span][j], value) for i, j, value in part.undefined()]
+        return sorted(found)[:1]
+
+    def joined(self, matrices: Sequence["Matrix"]) -> "Matrix":
+        """The rows of several matrices like this one."""
+        if any(len(other.sparse) != len(self.sparse) for other in matrices):
+            arrays = [other.with_ones(False).to_array() for other in matrices]
+            return Matrix(np.concatenate(arrays), ones=self.ones, shift=self.shift)
+        sparse = (p.joined([m.sparse[i] for m in matrices]) for i, p in enumerate(self.sparse))
+        dense = np.concatenate([other.dense for other in matrices])
+        return Matrix(dense, tuple(sparse), self.order, self.ones, self.shift)
+
+    def _times(self, coef: np.ndarray) -> np.ndarray:
+        X, coef = self.worked_out(), self._as_stored(coef)
+        product = dense_products.times(X.dense, coef[: X.dense.shape[1]])
+        for span, part in X._spans():
+            part.add_times(coef[span], product)
+        return product
+
+    def _spans(self) -> Iterator[tuple[slice, Part]]:
+        """Each sparse part, after its stretch of the stored columns."""
+        stop = self.dense.shape[1]
+        for part in self.sparse:
+            yield slice(stop, stop := stop + part.width), part
+
+    def _places(self) -> np.ndarray:
+        return np.arange(self.width) if self.order is None else self.order
+
+    def _as_stored(self, v: np.ndarray) -> np.ndarray:
+        return v if self.order is None else v[self.order]
+
+    def _in_order(self, parts: list[Any], v: np.ndarray) -> np.ndarray:
+        """One vector from each part's entries. That of any ones is the sum of `v`."""
+        if self.ones:
+            parts.append([np.add.reduce(v)])
+        entries = np.concatenate(parts)
+        if self.order is not None:
+            entries[self.order] = entries[: len(self.order)].copy()
+        return entries
+
+    def _placed(self, places: np.ndarray, *more: tuple[np.ndarray, np.ndarray]) -> "Matrix":
+        """Each column moved to its entry of `places`, or left out if that is -1. `more` are further
+        dense columns, each after their places."""
+        places, parts = self._as_stored(places), []
+        for span, part in self._spans():
+            kept = np.flatnonzero(places[span] >= 0)
+            parts.append(
+                (places[span][kept], part if len(kept) == part.width else part.with_columns(kept))
+            )
+        kept = np.flatnonzero(places[: self.dense.shape[1]] >= 0)
+        dense, places = self.dense[:, kept], places[kept]
+        for columns, values in more:
+            dense, places = np.hstack([dense, values]), np.append(places, columns)
+        return Matrix.assembled(dense, places, parts)
+
+    def _with_ones_stored(self) -> "Matrix":
+        X = self.worked_out()
+        if not self.ones:
+            return X
+        dense = np.column_stack([X.dense, np.ones(len(X))])
+        if not X.sparse and X.order is None:
+            return Matrix(dense)
+        return Matrix(dense, X.sparse, np.insert(X._places(), X.dense.shape[1], X.width))

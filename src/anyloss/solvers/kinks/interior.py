@@ -1,0 +1,145 @@
+"""The exact minimum of a quadratic plus kinks, within bounds: the Frisch-Newton interior-point
+method, with Mehrotra's predictor and corrector.
+
+A term's argument is its positive part less its negative part, and a bound has only the first. Each
+part has its room: how far the term's slope is from the limit on that side. All stay positive while
+the products part * room go to zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anyloss.problem.curvature import Factored, Solve
+from anyloss.problem.medians import median
+from anyloss.rows import Gram
+from anyloss.solvers.kinks.terms import Terms
+
+_MAX_STEPS = 100
+_PRECISION = 1e-14
+_NEAR = 1e3  # times the precision: from this gap on, each point is judged
+_PATIENCE = 5  # points that bring no better balance, unless it is as good as exact already
+_TO_THE_EDGE = 0.9995  # of the way, so that everything stays positive
+_RIDGE = 1e-15  # of the system's diagonal, which is its rounding
+_BLOWN_UP = 1e30  # times the first gap, as happens where there is no minimum
+
+
+class Solution(NamedTuple):
+    """`slopes` are the terms' at the minimum, where the forces on the step cancel but for a share
+    `imbalance` of them. A duality gap below `precision` is rounding."""
+
+    step: np.ndarray
+    slopes: np.ndarray
+    imbalance: float
+    precision: float
+
+
+def minimum(
+    terms: Terms,
+    gradient: np.ndarray,
+    hessian: Gram | None,
+    forces: np.ndarray,
+    reach: np.ndarray,
+    least: float,
+) -> Solution:
+    """Minimise g'z + z'Hz/2 + terms(z).
+
+    `forces` are the size of each kink, and about the most that a bound can have to hold. Where the
+    minimum is not unique, z moves by no more than about `reach` at a time. No row is taken to be
+    nearer its kink than `least` at the start.
+    """
+    size, offset = terms.size, terms.offset
+    kinks, count, rows = len(size), len(offset), len(terms.rows)
+    costs = (forces * (abs(offset) + least))[: rows or count]
+    typical = median(costs)  # the mean would let one wild row set the precision
+    product = (typical + costs.mean()) / 2
+    parts = np.concatenate([np.maximum(offset, 0), np.maximum(-offset[:kinks], 0)])
+    parts += product / np.concatenate([forces, size])
+    room = np.concatenate([size, product / parts[kinks:count], size])
+    leverage = np.sqrt(terms.rows.gram_diagonal(size[:rows]) * size[:rows].sum())
+    strength = leverage + abs(gradient) + terms.strength(forces[rows:]) + 1e-300
+
+    step, first = np.zeros(len(gradient)), parts.dot(room)
+    best, idle = None, 0
+    for left in range(_MAX_STEPS, -1, -1):
+        gap, slopes = parts.dot(room), -_net(room, count)
+        slopes[:kinks] /= 2
+        curved = 0.0 if hessian is None else hessian.times(step)
+        force = terms.transposed(slopes) - gradient - curved
+        enough = _PRECISION * (len(costs) * typical + float(leverage.dot(abs(step))))
+        is_over = not (left and gap < _BLOWN_UP * first)
+        if best or is_over or gap < _NEAR * enough:
+            imbalance = float(np.max(abs(force) / (strength + abs(curved)), initial=0))
+            imbalance = max(imbalance, _PRECISION * gap / enough)
+            idle = idle + 1 if best and not imbalance < best.imbalance / 2 else 0
+            if not best or imbalance < best.imbalance:
+                best = Solution(step, slopes, imbalance, 4 * enough)
+            patience = 1 if best.imbalance < _NEAR * _PRECISION else _PATIENCE
+            if is_over or imbalance <= 3 * _PRECISION or idle >= patience:
+                break
+        # This ridge shortens the moves along flat faces, and fades with the products.
+        system = _System.of(terms, hessian, gap / len(parts) / reach / reach, parts, room)
+        arguments = offset - terms.times(step)
+        _, growth, turn = system.direction(force, arguments)
+        primal, dual = _lengths(parts, growth, room, turn, hessian is not None)
+        centring = ((parts + primal * growth).dot(room + dual * turn) / gap) ** 3
+        # A predictor that could go only a short way is no guide to the second order.
+        correction = growth * turn
+        correction *= min(10 * primal * dual, 1.0)
+        aims = (max(centring * gap, enough / 10) / len(parts) - correction) / room
+        move, growth, turn = system.direction(force, arguments - _net(aims, count))
+        growth += aims
+        primal, dual = _lengths(parts, growth, room, turn, hessian is not None)
+        step, parts, room = step + primal * move, parts + primal * growth, room + dual * turn
+    assert best is not None
+    return best
+
+
+class _System(NamedTuple):
+    """Newton's equations, with every unknown but the step eliminated."""
+
+    terms: Terms
+    parts: np.ndarray
+    ratios: np.ndarray
+    stiffness: np.ndarray
+    solve: Solve
+
+    @classmethod
+    def of(
+        cls,
+        terms: Terms,
+        hessian: Gram | None,
+        ridge: np.ndarray,
+        parts: np.ndarray,
+        room: np.ndarray,
+    ) -> "_System":
+        ratios, count = parts / room, len(terms.offset)
+        compliance = ratios[:count].copy()
+        compliance[: len(terms.size)] += ratios[count:]
+        gram = terms.gram(stiffness := 1 / compliance)
+        gram = (gram if hessian is None else gram + hessian).plus_diagonal(ridge)
+        return cls(terms, parts, ratios, stiffness, Factored(gram).solver(_RIDGE))
+
+    def direction(self, force: np.ndarray, arguments: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The changes of the step, the parts and the room that cancel both of these."""
+        terms, change = self.terms, self.stiffness * arguments
+        move = self.solve(force + terms.transposed(change))
+        change -= self.stiffness * terms.times(move)
+        turn = np.concatenate([-change, change[: len(terms.size)]])
+        return move, -self.parts - self.ratios * turn, turn
+
+
+def _net(v: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` terms, that of its positive part less that of its negative part."""
+    result = v[:count].copy()
+    result[: len(v) - count] -= v[count:]
+    return result
+
+
+def _lengths(
+    parts: np.ndarray, growth: np.ndarray, room: np.ndarray, turn: np.ndarray, together: bool
+) -> tuple[float, float]:
+    """How far each side can go and stay positive. With a Hessian they must go together."""
+    primal = _TO_THE_EDGE / max(-float((growth / parts).min()), _TO_THE_EDGE)
+    dual = _TO_THE_EDGE / max(-float((turn / room).min()), _TO_THE_EDGE)
+    return (min(primal, dual),) * 2 if together else (primal, dual)

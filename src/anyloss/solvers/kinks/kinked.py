@@ -1,0 +1,256 @@
+"""Exact fits for losses with kinks.
+
+Descend on the loss with its kinks rounded off. Then keep the rows near a kink, hold the others on
+their side, solve that reduced problem exactly, and check in one pass that no held row has crossed.
+"""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from anyloss.errors import InputError
+from anyloss.problem.dependencies import factor_of
+from anyloss.problem.geometry import Geometry
+from anyloss.problem.losses import resolve
+from anyloss.problem.medians import median, quantile
+from anyloss.problem.passes import Applied, change, curvatures, mean_loss, undefined
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.problem import Problem
+from anyloss.problem.row_objective import RowObjective
+from anyloss.problem.survey import MAX_BORDER, MAX_FACTORED
+from anyloss.problem.typical import WILD
+from anyloss.rows import Block, Gram
+from anyloss.rows.block import joined
+from anyloss.solvers import starting
+from anyloss.solvers.continuation import continuation
+from anyloss.solvers.kinks import near_rows
+from anyloss.solvers.kinks.near_rows import Nearness, Sides
+from anyloss.solvers.kinks.reduced import ReducedProblem
+from anyloss.solvers.kinks.rounding import Narrowing, Rounded, Split, distances
+from anyloss.solvers.loop import Iterate, NoMinimum, last
+from anyloss.solvers.newton import Estimate, State, newton
+from anyloss.solvers.solver import Surveyed
+
+_MAX_SOLVES = 50
+_CUT_FROM = 3.5  # times the rows wanted; a shorter table is solved whole
+_MAX_CROSSING = 3  # times the near rows; if more of the others cross, the near ones were too few
+_LONG = 1e3  # typical residuals; a longer step leaves rounding, which a second one removes
+_MAX_HALVINGS = 20
+
+
+class Kinked(Surveyed):
+    def __init__(self, problem: Problem, geometry: Geometry) -> None:
+        if geometry.gram is None:
+            raise InputError(
+                f"A loss with kinks takes at most {MAX_FACTORED:,} columns beside the levels of "
+                f"its largest category, and {MAX_BORDER:,} of those columns times those levels. "
+                f"This fit has {problem.rows.p:,} in all. Add or raise l1, or use a smooth loss "
+                "such as huber."
+            )
+        super().__init__(problem, geometry)
+        self._is_convex = problem.loss.is_convex(geometry.glance)
+        self._width: float | None = None
+        self._estimate = Estimate()
+        self._solved: tuple[Sides, Block, np.ndarray] | None = None
+
+    def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
+        geometry, loss, m = self.geometry, self.loss, len(self.theta)
+        rows = geometry.rows
+        if self._is_new and self.problem.start is None:
+            self.theta = self._own_start(penalty, tol)
+        # A rounded fit is off by about sqrt(m/n) of the residuals' spread.
+        wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), 400)
+        if _CUT_FROM * wanted < rows.n and geometry.is_small:
+            value = mean_loss(rows, loss, self.theta) + penalty.value(self.theta)
+            yield Iterate(self.theta, value, math.nan)
+        if self._width:  # the last solve left it too narrow for a new penalty, and for the sample
+            apart = distances(geometry, loss, self.theta)
+            self._width = quantile(apart, 0.12 * len(apart))
+        while _CUT_FROM * wanted < rows.n:
+            yield from self._rounded(penalty, wanted / rows.n)
+            if (yield from self._exactly(penalty, tol, self._nearness(wanted / rows.n))):
+                return
+            wanted *= 2
+            self._width = self._width and self._width / 2
+        # Wild rows are still held if they can be, since their size would swamp the others' digits.
+        tame = WILD * max(self._typical(self.theta), geometry.typical.unit)
+        if not (yield from self._exactly(penalty, tol, Nearness(tame, tame))):
+            yield from self._exactly(penalty, tol, Nearness(math.inf, math.inf))
+
+    def slopes(self) -> np.ndarray:
+        """On a kink, a row has the slope that balances the others."""
+        assert self._solved is not None
+        (sides, near, exact), loss, theta = self._solved, self.loss, self.theta
+
+        def held(block: Block) -> np.ndarray:
+            smooth = Split.of(loss, block).slope(loss.argument(block, theta))
+            return block.weighted(smooth + sides.slopes(block))
+
+        slopes = self.geometry.rows.vector(held)
+        slopes[near.places] += near.weighted(exact - sides.slopes(near))
+        return slopes
+
+    def _own_start(self, penalty: Penalty, tol: float) -> np.ndarray:
+        geometry, loss = self.geometry, self.loss
+        objective = RowObjective(geometry, geometry.rows, loss, penalty, self._is_convex)
+        theta = starting.own_start(objective, loss)
+        if self._is_convex or not loss.is_uniform:
+            return theta
+        # Such a loss has a local minimum at nearly every vertex, so it matters which is the first.
+        convex = Kinked(replace(self.problem, loss=resolve("absolute")), geometry)
+        last(convex.steps(penalty, tol))
+        return (
+            theta if change(geometry.rows, loss, penalty, convex.theta, theta) < 0 else convex.theta
+        )
+
+    def _rounded(self, penalty: Penalty, share: float) -> Iterator[Iterate]:
+        """Fit with rounding that covers about `share` of the rows: first the sample, then all."""
+        geometry, loss, m = self.geometry, self.loss, len(self.theta)
+        goal = share
+        if geometry.is_sampled:
+            goal = max(share, min(30 * m / geometry.sample.n, 0.5), 0.1)
+        schedule = Narrowing(geometry, loss, goal, self.theta, self._width)
+        on_sample = RowObjective(geometry, geometry.sample, schedule.loss, penalty)
+        state = last(continuation(on_sample, schedule, State(self.theta, estimate=self._estimate)))
+        width = schedule.width
+        if geometry.is_sampled:
+            hessian = replace(on_sample, loss=schedule.loss).evaluate(state.x, 2).hessian
+            if schedule.is_met:
+                width *= min(0.7 * share / max(schedule.covered, share), 1.0)
+            objective = RowObjective(geometry, geometry.rows, Rounded(loss, width), penalty)
+            start = State(state.x, estimate=Estimate(hessian, state.estimate.damping))
+            state = last(newton(objective, start, 4 * share**2 / m))
+        # Rounding the kinks of a loss that is not convex may move its minima anywhere.
+        if not self._is_convex and change(geometry.rows, loss, penalty, self.theta, state.x) > 0:
+            self._width = None
+            return
+        self.theta, self._width, self._estimate = state.x, width, state.estimate
+        if geometry.is_sampled:
+            yield replace(state, gap=math.nan)
+
+    def _exactly(
+        self, penalty: Penalty, tol: float, nearness: Nearness
+    ) -> Generator[Iterate, None, bool]:
+        """Solve on the near rows. Returns whether they were enough."""
+        geometry, loss, theta = self.geometry, self.loss, self.theta
+        rows, is_straight = geometry.rows, loss.cost.is_polygonal
+        sides, share = Sides(loss, theta, nearness.width), nearness.share
+        value, gradient, near = near_rows.gather(geometry, sides, theta, nearness)
+        value += penalty.value(theta)
+        if not np.isfinite(value + gradient.sum()):
+            raise undefined(rows, loss, theta)
+        if share == 1:
+            yield Iterate(theta, value, math.nan)
+        hessian, is_refining, damping = self._hessian(theta, 0.0), False, 0.0
+        for _ in range(_MAX_SOLVES):
+            found = ReducedProblem(geometry, sides, near, theta, gradient, hessian, penalty).solve()
+            target, shortfall = found.theta, 0.0
+            if found.gap == math.inf and is_refining:
+                return True
+            if len(near) < rows.n:
+                if share < 1 and self._crossing_share(sides, target) > _MAX_CROSSING * share:
+                    return False
+                shortfall, crossed = near_rows.crossings(geometry, sides, target, near)
+                near = joined([near, crossed]) if len(crossed) else near
+                if len(near) > (2 + _MAX_CROSSING) * share * rows.n + len(geometry.heavy):
+                    return False
+                if len(crossed) and (
+                    shortfall > tol * self._magnitude(value) or found.gap == math.inf
+                ):
+                    continue
+            if found.gap == math.inf and len(near) < rows.n:
+                return False
+            if found.gap == math.inf and is_straight and self._is_endless(target, penalty):
+                raise NoMinimum
+            moved, least = geometry.size(target - theta), 2 * geometry.rounding(theta)
+            left = found.gap + shortfall
+            if is_straight and found.gap < math.inf and found.decrease < abs(value) / 2:
+                value -= found.decrease - shortfall
+            else:
+                left += 0 if is_straight or moved <= least else abs(found.decrease)
+                target, halvings = self._shortened(target, penalty)
+                value = mean_loss(rows, loss, target) + penalty.value(target)
+                damping = max(10 * damping, 0.01) if halvings > 1 else damping / 10
+            is_stuck, theta = target is self.theta, target
+            self._solved = sides, near.take(slice(len(found.slopes))), found.slopes
+            magnitude = self._magnitude(value)
+            gap = left / magnitude if magnitude else math.inf if left else 0.0
+            yield Iterate(theta, value, gap)
+            is_short = moved <= _LONG * self._typical(theta)
+            if is_stuck or moved <= least or (gap <= tol and (is_refining or is_short)):
+                return True
+            is_refining = gap <= tol
+            if not is_straight:
+                gradient = near_rows.gather(geometry, sides, theta, Nearness(-1.0, 0.0))[1]
+                hessian = self._hessian(theta, damping)
+        return share == 1
+
+    def _typical(self, theta: np.ndarray) -> float:
+        """A row's distance from its kink."""
+        apart = distances(self.geometry, self.loss, theta)
+        return max(median(apart), 2 * self.geometry.rounding(theta))
+
+    def _magnitude(self, value: float) -> float:
+        """What the gap is a share of: the objective, unless wild rows have swollen it."""
+        distance = max(self.geometry.typical.unit, self._typical(self.theta))
+        return min(abs(value), WILD * self._kink_size() * distance or math.inf)
+
+    def _kink_size(self) -> float:
+        kinks = Split.of(self.loss, self.geometry.glance).kinks
+        return sum(float(np.mean(kink.size)) for kink in kinks)
+
+    def _shortened(self, target: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, int]:
+        """Halve a step until it does not go uphill, as a quadratic model may lead it to."""
+        geometry, theta = self.geometry, self.theta
+        rounding = self._kink_size() * geometry.rounding(theta)
+        for halvings in range(_MAX_HALVINGS):
+            if change(geometry.rows, self.loss, penalty, theta, target) <= rounding:
+                return target, halvings
+            target = penalty.feasible((theta + target) / 2)
+        return theta, _MAX_HALVINGS
+
+    def _hessian(self, theta: np.ndarray, damping: float) -> Gram | None:
+        """That of the loss's smooth part, and a share of what its kinks amount to from afar."""
+        geometry, loss, found = self.geometry, self.loss, self.geometry.dependencies
+        if loss.cost.is_polygonal:
+            return None
+        assert geometry.gram is not None
+
+        def terms(block: Block) -> tuple[Gram]:
+            smooth = Applied(Split.of(loss, block), loss.argument(block, theta))
+            return (found.gram(block.matrix, curvatures(smooth, block)),)
+
+        (hessian,) = geometry.rows.mean(terms, tall=True)
+        return hessian + geometry.gram * (damping * self._kink_size() / self._typical(theta))
+
+    def _is_endless(self, target: np.ndarray, penalty: Penalty) -> bool:
+        """Whether the step is a very long one, and the objective is still falling beyond it."""
+        geometry, theta = self.geometry, self.theta
+        if geometry.size(target - theta) <= 1e8 * (geometry.typical.unit + geometry.size(theta)):
+            return False
+        beyond = penalty.feasible(theta + 1e4 * (target - theta))
+        return change(geometry.rows, self.loss, penalty, target, beyond) < 0
+
+    def _crossing_share(self, sides: Sides, theta: np.ndarray) -> float:
+        """The share of the glance that `theta` takes across a kink."""
+        least = 2 * self.geometry.rounding(theta)
+        return float(np.mean(sides.shortfall(self.geometry.glance, theta, least) > 0))
+
+    def _nearness(self, share: float) -> Nearness:
+        geometry, loss, theta = self.geometry, self.loss, self.theta
+        apart = distances(geometry, loss, theta)
+        radius = max(self._width or 0.0, quantile(apart, share * len(apart)))
+        chance = 2 * share / max(np.count_nonzero(apart <= radius) / len(apart), share)
+        nearness = Nearness(radius, self._width or radius, share, chance)
+        if not len(geometry.heavy):
+            return nearness
+        # A row's residual is as uncertain as its leverage is high.
+        assert geometry.curvature is not None
+        heavy = geometry.glance.take(slice(len(geometry.glance) - len(geometry.heavy), None))
+        leverage = factor_of(geometry.curvature).leverage(
+            geometry.dependencies.applied(heavy.matrix)
+        )
+        apart = Split.of(loss, heavy).distance(loss.argument(heavy, theta))
+        return replace(nearness, heavy=geometry.heavy[~(apart > radius * leverage / len(theta))])

@@ -1,0 +1,94 @@
+"""Smooth losses: Newton's method, rehearsed on a sample and eased in where the loss is hard."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from anyloss.problem.geometry import Geometry
+from anyloss.problem.passes import RowLoss, mean_loss
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.problem import Problem
+from anyloss.problem.row_objective import RowObjective
+from anyloss.solvers import starting
+from anyloss.solvers.continuation import continuation
+from anyloss.solvers.loop import Iterate, NoMinimum, last
+from anyloss.solvers.newton import Estimate, State, newton
+from anyloss.solvers.solver import Surveyed
+from anyloss.solvers.stretch import Stretch
+from anyloss.solvers.threshold import Threshold
+
+_CURVED_ROWS = 10  # for each parameter; with fewer, a sample's Hessian is no guide to the table's
+
+
+class Smooth(Surveyed):
+    def __init__(self, problem: Problem, geometry: Geometry) -> None:
+        super().__init__(problem, geometry)
+        self._is_convex = problem.loss.is_convex(geometry.glance)
+        self._estimate, self._threshold = Estimate(), problem.threshold
+
+    def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
+        geometry, loss = self.geometry, self.problem.loss
+        objective = RowObjective(geometry, geometry.rows, loss, penalty, self._is_convex)
+        if self._is_new and self.problem.start is None:
+            self.theta = starting.own_start(objective, loss)
+        state = State(self.theta, estimate=self._estimate)
+        route = self._with_threshold if loss.tuning else self._with_stretch
+        for state in route(objective, state, tol, aim):  # noqa: B020
+            self._estimate = state.estimate
+            yield state
+
+    def _with_threshold(
+        self, objective: RowObjective, state: State, tol: float, aim: float
+    ) -> Iterator[State]:
+        geometry, loss = self.geometry, self.problem.loss
+        if self._is_new and geometry.is_sampled:
+            rough = _rough(objective)
+            schedule = Threshold(geometry, geometry.sample, loss, rough, state.x, self._threshold)
+            on_sample = replace(objective, rows=geometry.sample)
+            state = last(continuation(on_sample, schedule, state))
+            self._threshold = schedule.implied
+            state = _with_hessian(on_sample, loss.with_setting(schedule.implied), state)
+        schedule = Threshold(geometry, geometry.rows, loss, aim, state.x, self._threshold)
+        self.loss = schedule.loss
+        if geometry.is_small:
+            value = mean_loss(geometry.rows, self.loss, state.x) + objective.penalty.value(state.x)
+            yield replace(state, objective=value, gap=math.nan)
+        for reached in continuation(objective, schedule, state):
+            self._threshold, self.loss = schedule.implied, loss.with_setting(schedule.implied)
+            yield reached
+
+    def _with_stretch(
+        self, objective: RowObjective, state: State, tol: float, aim: float
+    ) -> Iterator[State]:
+        geometry, penalty, stretch = self.geometry, objective.penalty, None
+        if self._is_new and geometry.is_sampled:
+            with suppress(NoMinimum):  # the sample may have none though the table has one
+                state, stretch = self._rehearsed(replace(objective, rows=geometry.sample), state)
+        schedule = Stretch(geometry, geometry.rows, self.loss, penalty, state.x, stretch)
+        # On a small table the last step is Newton's own, and polishes an easy fit by itself.
+        tol = tol if schedule.is_done else aim
+        for state in continuation(objective, schedule, state):  # noqa: B020
+            yield state
+        yield from newton(objective, state, tol)
+
+    def _rehearsed(self, on_sample: RowObjective, state: State) -> tuple[State, float]:
+        """The sample's fit with its Hessian, and the stretch that it came to."""
+        geometry, curved_rows = self.geometry, _CURVED_ROWS * len(state.x)
+        schedule = Stretch(
+            geometry, geometry.sample, self.loss, on_sample.penalty, state.x, None, curved_rows
+        )
+        state = last([state, *continuation(on_sample, schedule, state)])
+        if not schedule.is_cut_short:
+            state = last(newton(on_sample, state, _rough(on_sample)))
+        return _with_hessian(on_sample, schedule.loss, state), schedule.value
+
+
+def _rough(objective: RowObjective) -> float:
+    """A sample's fit need only be as near its own minimum as that is to the table's."""
+    return 0.01 * len(objective.penalty.l1) / objective.geometry.sample.n
+
+
+def _with_hessian(on_sample: RowObjective, loss: RowLoss, state: State) -> State:
+    hessian = replace(on_sample, loss=loss).evaluate(state.x, 2).hessian
+    return State(state.x, estimate=Estimate(hessian, state.estimate.damping))

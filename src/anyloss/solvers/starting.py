@@ -1,0 +1,86 @@
+"""Where a descent begins, if the user has not said."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from anyloss.problem.geometry import Geometry
+from anyloss.problem.losses import Loss, resolve
+from anyloss.problem.medians import NORMAL_MEDIAN
+from anyloss.problem.passes import undefined
+from anyloss.problem.penalty import Penalty
+from anyloss.problem.row_objective import RowObjective
+from anyloss.rows import Block, Rows, materialised
+from anyloss.solvers.continuation import continuation
+from anyloss.solvers.loop import last
+from anyloss.solvers.newton import State
+from anyloss.solvers.threshold import Threshold
+
+_ROUGH = 1e-4  # the gap that will do for a start
+_FAR_OUT = 3.0  # robust deviations from a column's median, past which a row loses weight
+_ROWS = 500  # enough to place those medians
+
+
+def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
+    """Least squares. For a loss that is not convex, a fit that no wild row has led astray."""
+    geometry, penalty = objective.geometry, objective.penalty
+    theta = least_squares(geometry, loss, penalty)
+    if loss.is_in_residual and not objective.is_convex:
+        rows, huber = without_leverage(geometry.sample, geometry.glance), resolve("huber")
+        rows = materialised(rows) if geometry.is_small or geometry.is_sampled else rows
+        schedule = Threshold(geometry, rows, huber, _ROUGH, theta, None)
+        theta = last(
+            continuation(RowObjective(geometry, rows, huber, penalty), schedule, State(theta))
+        ).x
+    return theta if loss.is_uniform else _lowest(replace(objective, rows=geometry.sample), theta)
+
+
+def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
+    """The sample's fit, with wild targets drawn in. It is the flat model if a penalty or a link
+    would take the answer far from that."""
+    moments, curvature, (_, _, low, high) = geometry.moments, geometry.curvature, geometry.typical
+    is_penalised = penalty.has_corners or penalty.has_ridge
+    if moments is None or curvature is None or is_penalised or not loss.is_in_residual:
+        return penalty.feasible(geometry.flat)
+    cross, level = moments.cross, moments.centre.sum()
+    if moments.square * geometry.sample.weight > min(high - level, level - low) ** 2:
+
+        def drawn_in(block: Block) -> tuple[np.ndarray]:
+            return (block.transposed(block.weighted(block.target.clip(low, high) - level)),)
+
+        (cross,) = geometry.sample.mean(drawn_in)
+    return moments.centre + curvature.solve(cross)
+
+
+def without_leverage(rows: Rows, glance: Block) -> Rows:
+    """The rows with Mallows weights, which fall fast as a row lies further out in any number."""
+    X = glance.thinned(_ROWS).matrix.with_ones(False, glance.matrix.shift)
+    columns = X.full_columns()
+    values = X.with_columns(columns).to_array()
+    centre = np.median(values, axis=0)
+    scale = np.median(abs(values - centre), axis=0) / NORMAL_MEDIAN
+    if not (varies := scale > 0).any():
+        return rows
+    weighted = rows.view(partial(_mallows, columns[varies], centre[varies], scale[varies]))
+    return replace(weighted, weight=weighted.sum(Block.census)[1])
+
+
+def _mallows(columns: np.ndarray, centre: np.ndarray, scale: np.ndarray, block: Block) -> Block:
+    X = block.matrix.with_ones(False, block.matrix.shift).with_columns(columns).to_array()
+    furthest = (abs(X - centre) / scale).max(axis=1)
+    return block.with_weights(block.weighted(np.maximum(furthest / _FAR_OUT, 1.0) ** -6))
+
+
+def _lowest(on_sample: RowObjective, theta: np.ndarray) -> np.ndarray:
+    """Of `theta` and some simple models, for a loss that is not defined everywhere."""
+    geometry, flat = on_sample.geometry, on_sample.geometry.flat
+    even = np.where(geometry.scale > 0, on_sample.unit / (len(theta) * geometry.scale), 0)
+    models = {m.tobytes(): on_sample.penalty.feasible(m) for m in (theta, flat)}
+    for tried in (
+        models.values(),
+        map(on_sample.penalty.feasible, (0 * flat, 0.5 * (flat != 0), even)),
+    ):
+        if finite := [point for point in map(on_sample.evaluate, tried) if point.is_finite]:
+            return min(finite, key=lambda point: point.value).theta
+    raise undefined(on_sample.rows, on_sample.loss, flat)

@@ -1,0 +1,1 @@
+"""Named columns -> the terms of a model: numbers, categories and their products."""

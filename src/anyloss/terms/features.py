@@ -1,0 +1,235 @@
+"""Feature formulas: `log(area)`, `category(hour)`, `area * city`."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from anyloss.columns import Column, Meaning, Names
+from anyloss.errors import InputError
+from anyloss.formula.functions import CONSTANTS, NUMPY, function_named
+from anyloss.formula.syntax import excerpt, is_sum, names_in, parse, terms_of
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+
+
+def _whole(days: np.ndarray, unit: str) -> np.ndarray:
+    """Whole months or years since 1970."""
+    dates = np.floor(np.nan_to_num(days)).astype("datetime64[D]")
+    return dates.astype(f"datetime64[{unit}]").astype(float)
+
+
+_DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "year": lambda days: _whole(days, "Y") + 1970,
+    "month": lambda days: _whole(days, "M") % 12 + 1,
+    "weekday": lambda days: (np.floor(days) + 3) % 7 + 1,  # Monday is 1; 1970 began on a Thursday
+    "hour": lambda days: np.round(days * 86_400) // 3600 % 24,
+}
+_CATEGORIES = ("category", "month", "weekday", "hour")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column, or a formula of columns, that a feature multiplies."""
+
+    label: str
+    tree: ast.expr
+    inputs: tuple[str, ...]
+    is_category: bool
+
+    def values(self, columns: Mapping[str, Column]) -> Column:
+        if isinstance(self.tree, ast.Name) and self.inputs:
+            return columns[self.tree.id]
+        numbers = {name: np.asarray(columns[name], float) for name in self.inputs}
+        with np.errstate(all="ignore"):
+            result = _evaluate(self.tree, CONSTANTS | numbers)
+        # A comparison would turn a missing value into a plain "no".
+        gaps = np.any([np.isnan(column) for column in numbers.values()], axis=0)
+        return np.where(gaps, np.nan, result)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One entry of `features`, with its names matched to the table's columns."""
+
+    text: str
+    tree: ast.expr
+    inputs: tuple[str, ...]
+
+    @classmethod
+    def column(cls, name: str) -> "Feature":
+        return cls(name, ast.Name(name), (name,))
+
+    @classmethod
+    def read(cls, text: str, names: Names) -> "Feature":
+        """Read a column's name or, failing that, a formula."""
+        if (name := names.get(text)) is not None:
+            return cls.column(name)
+        try:
+            tree = parse(text)
+        except InputError as error:
+            raise InputError(f"There is no column {excerpt(text)}. {error}") from None
+        inputs = set()
+        called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        for node in ast.walk(tree):
+            if not isinstance(node, ast.Name) or id(node) in called:
+                continue
+            if node.id not in CONSTANTS or names.get(node.id) == node.id:
+                node.id = names.find(node.id)
+                inputs.add(node.id)
+        if not inputs:
+            raise InputError(f"The feature {excerpt(text)} uses no column.")
+        if any(map(_overflows, ast.walk(tree))):
+            raise InputError(f"A constant in {excerpt(text)} is too large; the limit is 1e308.")
+        return cls(text.strip(), tree, tuple(sorted(inputs)))
+
+    def computed_from(self) -> set[str]:
+        """The columns that enter arithmetic, and so cannot be categories."""
+        trees = (_inside_category(tree) for tree in _multiplied(self.tree))
+        formulas = (tree for tree in trees if not isinstance(tree, ast.Name))
+        return {name for tree in formulas for name in names_in(tree)} & set(self.inputs)
+
+    def as_categories(self) -> set[str]:
+        """The columns that stand alone inside `category()`."""
+        calls = (tree for tree in _multiplied(self.tree) if isinstance(tree, ast.Call))
+        return {tree.id for tree in map(_inside_category, calls) if isinstance(tree, ast.Name)}
+
+    def factors(self, meanings: Mapping[str, Meaning]) -> tuple[Factor, ...]:
+        """The feature as a product. It is taken apart only if a category is among its factors."""
+        if isinstance(self.tree, ast.Name):
+            name = self.tree.id
+            return (Factor(name, self.tree, (name,), meanings[name].kind == "category"),)
+        for name in sorted(self.computed_from()):
+            if meanings[name].kind == "category":
+                raise InputError(
+                    f'The feature {excerpt(self.text)} needs numbers or dates, but "{name}" holds '
+                    "text. Text can only stand alone or multiply another feature."
+                )
+        _check_calls(self, meanings)
+        trees = list(_multiplied(self.tree))
+        if not any(_is_category(tree, meanings) for tree in trees):
+            return (Factor(self.text, self.tree, self.inputs, False),)
+        factors = []
+        for tree in trees:
+            inner = _inside_category(tree)
+            inputs = tuple(name for name in names_in(inner) if name in self.inputs)
+            is_category = bool(inputs) and _is_category(tree, meanings)
+            factors.append(Factor(_label(inner), inner, inputs, is_category))
+        return tuple(factors)
+
+
+def _overflows(node: ast.AST) -> bool:
+    """Whether this is a power of numbers, such as 9^9^9, that floating point cannot hold."""
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)):
+        return False
+    if any(isinstance(part, ast.Name | ast.Call) for part in ast.walk(node)):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isinf(_evaluate(node, {})))
+
+
+def _multiplied(tree: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Mult):
+        yield from _multiplied(tree.left)
+        yield from _multiplied(tree.right)
+    else:
+        yield tree
+
+
+def _called(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id.lower()
+    return None
+
+
+def _inside_category(tree: ast.expr) -> ast.expr:
+    if isinstance(tree, ast.Call) and _called(tree) == "category" and len(tree.args) == 1:
+        return tree.args[0]
+    return tree
+
+
+def _is_category(tree: ast.expr, meanings: Mapping[str, Meaning]) -> bool:
+    if isinstance(tree, ast.Name):
+        return tree.id in meanings and meanings[tree.id].kind == "category"
+    return _called(tree) in _CATEGORIES
+
+
+def _label(tree: ast.expr) -> str:
+    if isinstance(tree, ast.Name):
+        return tree.id
+    if sum(1 for _ in ast.walk(tree)) > 400:
+        raise InputError("A formula that forms or multiplies a category is limited to 100 terms.")
+    text = re.sub(r"\b(\d+)\.0\b", r"\1", ast.unparse(tree)).replace(" ** ", "^")
+    return f"({text})" if is_sum(tree) or isinstance(tree, ast.Compare) else text
+
+
+def _check_calls(feature: Feature, meanings: Mapping[str, Meaning]) -> None:
+    """Find what is wrong with a formula before any row is read."""
+    where = f"In the feature {excerpt(feature.text)},"
+    outermost = [tree for tree in _multiplied(feature.tree) if tree is not _inside_category(tree)]
+    for node in ast.walk(feature.tree):
+        if not isinstance(node, ast.Call):
+            continue
+        name = _called(node)
+        if name is None or node.keywords:
+            raise InputError(f"{where} a function is called in a way that is not known.")
+        if name == "category":
+            if not any(node is tree for tree in outermost):
+                raise InputError(f"{where} category() takes one value, and can only multiply.")
+        elif name in _DATE_PARTS:
+            used = [meanings[n].kind for arg in node.args for n in names_in(arg) if n in meanings]
+            if "date" not in used or len(node.args) > 1:
+                raise InputError(f"{where} {name}() takes one column of dates.")
+        else:
+            function_named(name, len(node.args), ("category", *_DATE_PARTS))
+
+
+def _evaluate(node: ast.expr, values: Mapping[str, Any]) -> np.ndarray:
+    def at(child: ast.expr) -> np.ndarray:
+        return _evaluate(child, values)
+
+    result: Any
+    match node:
+        case ast.Constant(value=value):
+            result = value
+        case ast.Name(id=name):
+            result = values[name]
+        case ast.BinOp() if is_sum(node):
+            result = sum(sign * at(term) for sign, term in terms_of(node))
+        case ast.BinOp(left=left, op=op, right=right):
+            result = _OPERATORS[type(op)](at(left), at(right))
+        case ast.UnaryOp(op=unary, operand=operand):
+            result = _OPERATORS[type(unary)](at(operand))
+        case ast.BoolOp(op=logic, values=operands):
+            result = reduce(_OPERATORS[type(logic)], map(at, operands))
+        case ast.Compare(left=left, ops=ops, comparators=others):
+            sides = [at(left), *map(at, others)]
+            tests = (_OPERATORS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops))
+            result = reduce(np.logical_and, tests)
+        case ast.IfExp(test=test, body=body, orelse=orelse):
+            result = np.where(at(test), at(body), at(orelse))
+        case ast.Call(args=args):
+            name = str(_called(node))
+            function = _DATE_PARTS.get(name) or NUMPY[function_named(name, len(args))]
+            result = function(*map(at, args))
+    return np.asarray(result, float)
