@@ -31,7 +31,11 @@ def kinks(curve: Curve) -> list[Kink]:
         counted = [abs(at - earlier.at) <= blur for earlier in found]
         real = (abs(jump) > 1e-10 * slopes) & ~np.any(np.broadcast_arrays(False, *counted), axis=0)
         if real.any():
-            found.append(Kink(np.where(real, at, np.inf), np.where(real, jump / 2, 0), blur))
+            found.append(
+                Kink(
+                    np.where(real, at, np.inf), np.where(real, jump / 2, 0), np.where(real, blur, 0)
+                )
+            )
     return [kink._replace(at=np.nan_to_num(kink.at, posinf=0)) for kink in found]
 
 

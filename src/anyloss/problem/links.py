@@ -9,22 +9,39 @@ from anyloss.errors import InputError, did_you_mean
 from anyloss.formula.functions import sigmoid
 
 IDENTITY = "identity"
+_BELOW = 2.0  # how far from the best constant eta a target on the edge is taken to lie
 
 
 class Link(NamedTuple):
     """The inverse link as a `formula` in eta and as code, and its derivative as a formula in p
-    and as code."""
+    and as code. `guess` is the link itself, with targets at or past its range's edge drawn in."""
 
     formula: str
     inverse: Callable[[np.ndarray], np.ndarray]
     slope_in_p: str
     slope: Callable[[np.ndarray], np.ndarray]
+    guess: Callable[[np.ndarray, float], np.ndarray]  # given the best constant eta
+
+
+def _log_guess(y: np.ndarray, constant: float) -> np.ndarray:
+    return np.where(y > 0, np.log(y), constant - _BELOW)
+
+
+def _logit_guess(y: np.ndarray, constant: float) -> np.ndarray:
+    edge = np.where(y > 0, max(constant, 0) + _BELOW, min(constant, 0) - _BELOW)
+    return np.where((y > 0) & (y < 1), np.log(y / (1 - y)), edge)
 
 
 LINKS = {
-    IDENTITY: Link("eta", np.asarray, "1", np.ones_like),
-    "log": Link("exp(eta)", np.exp, "p", np.exp),
-    "logit": Link("sigmoid(eta)", sigmoid, "p * (1 - p)", lambda eta: sigmoid(eta) * sigmoid(-eta)),
+    IDENTITY: Link("eta", np.asarray, "1", np.ones_like, lambda y, _: y),
+    "log": Link("exp(eta)", np.exp, "p", np.exp, _log_guess),
+    "logit": Link(
+        "sigmoid(eta)",
+        sigmoid,
+        "p * (1 - p)",
+        lambda eta: sigmoid(eta) * sigmoid(-eta),
+        _logit_guess,
+    ),
 }
 
 

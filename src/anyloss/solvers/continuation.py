@@ -1,8 +1,8 @@
 """Solve roughly, move one number of the loss, and go on from there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from anyloss.problem.passes import RowLoss
 from anyloss.problem.row_objective import RowObjective
@@ -28,10 +28,17 @@ class Schedule(Protocol):
         ...
 
 
-def continuation(objective: RowObjective, schedule: Schedule, state: State) -> Iterator[State]:
+Method = Callable[[Any, State, float], Iterator[State]]  # of a stage's loss, start and tolerance
+
+
+def continuation(method: Method, schedule: Schedule, state: State) -> Iterator[State]:
     """Where each stage ends."""
     for _ in range(_MAX_STAGES):
         if schedule.is_done:
             return
-        state = last(newton(replace(objective, loss=schedule.loss), state, schedule.tol))
+        state = last(method(schedule.loss, state, schedule.tol))
         yield schedule.advance(state)
+
+
+def by_newton(objective: RowObjective) -> Method:
+    return lambda loss, state, tol: newton(replace(objective, loss=loss), state, tol)

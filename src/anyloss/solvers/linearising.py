@@ -8,104 +8,164 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from anyloss.problem.geometry import MAX_HELD, Geometry
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.problem.losses import Loss, resolve
-from anyloss.problem.passes import change, point_of, undefined
+from anyloss.problem.objective import Point
+from anyloss.problem.passes import change, gradient_terms, point_of, undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.row_objective import RowObjective
 from anyloss.rows import Block, Rows, materialised
 from anyloss.rows.arrays import Positions
 from anyloss.solvers import starting
+from anyloss.solvers.continuation import continuation
 from anyloss.solvers.loop import Iterate, NoMinimum, last
+from anyloss.solvers.newton import State
 from anyloss.solvers.solver import Solver, SolverFor, Surveyed
+from anyloss.solvers.threshold import Threshold
 
 _ROUGH = 1e-4  # the gap that will do for a start
 _POOR, _GOOD = 0.25, 0.75  # shares of the promised decrease, as in any trust-region method
-_MAX_HALVINGS = 60
-_MAX_ROUNDS = 200
+_AMPLE = 1.25  # a step that gains this much more than it promised may be worth doubling
+_LEAST_STIFFNESS = 1e-6
+_MAX_MOVE = 5.0  # of eta in one step; no tangent says anything of what lies further off
+_MAX_TRIALS = 60
+_MAX_ROUNDS = 500
 
 
 class Linearising(Surveyed):
     def __init__(self, problem: Problem, geometry: Geometry, solver_for: SolverFor) -> None:
         super().__init__(problem, geometry)
         self._solver_for, self._threshold = solver_for, problem.threshold
+        self._stiffness = 0.0
         self._solved: tuple[Solver, np.ndarray] | None = None  # the last round's, and its model
 
     def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
-        geometry, loss, theta = self.geometry, self.problem.loss, self.theta
-        unlinked = loss.with_link(IDENTITY)
-        needs_start = self._is_new and self.problem.start is None
-        if needs_start and unlinked.is_uniform and not unlinked.is_convex():
-            rows = starting.without_leverage(geometry.sample, geometry.glance)
-            robust = resolve("huber").with_link(loss.link)
-            theta = last(self._rounds(rows, robust, penalty, theta, _ROUGH, _ROUGH)).x
-            self._threshold = None
-        yield from self._rounds(geometry.rows, loss, penalty, theta, tol, aim)
+        geometry, loss, state = self.geometry, self.problem.loss, State(self.theta)
+        if self._is_new and self.problem.start is None:
+            state = self._own_start(penalty)
+        method = partial(self._rounds, geometry.rows, penalty)
+        if not loss.tuning:
+            yield from method(loss, state, aim)
+            return
+        schedule = Threshold(geometry, geometry.rows, loss, aim, state.x, self._threshold)
+        for reached in continuation(method, schedule, state):
+            self._threshold, self.loss = schedule.value, schedule.loss
+            yield reached
 
     def slopes(self) -> np.ndarray:
         assert self._solved is not None
         (solver, theta), link = self._solved, LINKS[self.loss.link]
         return solver.slopes() * self.geometry.rows.vector(lambda b: link.slope(b.eta(theta)))
 
+    def _own_start(self, penalty: Penalty) -> State:
+        geometry, loss = self.geometry, self.problem.loss
+        state = State(
+            starting.own_start(RowObjective(geometry, geometry.rows, loss, penalty), loss)
+        )
+        if not (unlinked := loss.with_link(IDENTITY)).is_uniform or unlinked.is_convex():
+            return state
+        rows = starting.without_leverage(geometry.sample, geometry.glance)
+        schedule = Threshold(
+            geometry, rows, resolve("huber").with_link(loss.link), _ROUGH, state.x, None
+        )
+        return last(continuation(partial(self._rounds, rows, penalty), schedule, state))
+
     def _rounds(
-        self, rows: Rows, loss: Loss, penalty: Penalty, theta: np.ndarray, tol: float, aim: float
-    ) -> Iterator[Iterate]:
-        """A step is limited by a ridge about its start (Levenberg-Marquardt). That `stiffness` is
-        the curvature which the tangent has been seen to leave out."""
-        geometry, stiffness, gap = self.geometry, 0.0, 1.0
+        self, rows: Rows, penalty: Penalty, loss: Loss, start: State, tol: float
+    ) -> Iterator[State]:
+        """A step is limited by a ridge about its start (Levenberg-Marquardt). Its stiffness is the
+        curvature that the tangent has been seen to leave out, as a share of the most that it
+        can."""
+        geometry, theta, gap = self.geometry, start.x, 1.0
+        objective = RowObjective(geometry, rows, loss, penalty)
         for count in range(_MAX_ROUNDS):
-            tangent = _tangent(rows, loss.link, theta)
-            metric = _squared_lengths(tangent) if stiffness else np.zeros(len(theta))
+            point, metric = _measured(objective, theta)
+            tangent, stiffness = _tangent(rows, loss.link, theta), self._stiffness
             limited = penalty.tethered(stiffness * metric, theta) if stiffness else penalty
-            linear = Problem(
-                tangent, loss.with_link(IDENTITY), False, limited, theta, self._threshold
+            solver = self._solver_for(
+                Problem(tangent, loss.with_link(IDENTITY), False, limited, theta)
             )
-            solver = self._solver_for(linear)
-            reached = last(solver.steps(limited, max(min(gap, _ROUGH) ** 2, tol / 4), gap <= tol))
-            self._solved, self._threshold = (solver, theta), solver.loss.setting
-            self.loss = fitted = solver.loss.with_link(loss.link)
+            inner_tol = max(min(gap, _ROUGH) ** 2, tol / 4)
+            reached = last(solver.steps(limited, inner_tol, polish=False))
+            self._solved = solver, theta
 
-            point = point_of(rows, fitted, penalty, theta)
-            if not point.is_finite:
-                raise undefined(rows, fitted, theta)
             promised = -change(tangent, solver.loss, penalty, theta, reached.x)
-            # Wild rows and constants swell the value, and leave the slopes alone.
-            slope = math.sqrt(point.mean_squared_slope)
-            magnitude = min(abs(point.value), slope + penalty.value(theta))
-            is_lost = promised <= slope * geometry.rounding(theta)
-            gap = reached.gap + (
-                0.0 if is_lost else promised / magnitude if magnitude else math.inf
-            )
-            yield Iterate(theta, point.value, gap)
-            if gap <= aim or is_lost:
+            share, target, ratio = _share(objective, point, reached.x, promised), None, 0.0
+            gap = reached.gap + share
+            if share and (gap > tol or stiffness):
+                target, ratio = _searched(objective, theta, reached.x, promised)
+            # A ridge that the step has not borne out may be hiding what is left.
+            is_hidden = target is not None and stiffness and ratio >= _GOOD and gap <= _ROUGH**2
+            yield State(theta, point.value, math.nan if is_hidden else gap)
+            if target is None and tol < reached.gap <= inner_tol:  # it was only solved too roughly
+                continue
+            if target is None or (gap <= tol and not is_hidden):
                 return
-            if (
-                count % 4 == 3
-                and gap > 0.01
-                and RowObjective(geometry, rows, fitted, penalty).is_endless(point)
-            ):
+            if count % 4 == 3 and gap > 0.01 and objective.is_endless(point):
                 raise NoMinimum
+            if ratio >= _GOOD:
+                self._stiffness = stiffness / 4 if stiffness > _LEAST_STIFFNESS else 0.0
+            elif not ratio >= _POOR:
+                seen = (1 - ratio) * promised / (metric @ (reached.x - theta) ** 2)
+                self._stiffness = max(min(seen, 0.5) if seen > 0 else 0.5, 2 * stiffness)
+            theta = target
 
-            step = reached.x - theta
-            gained = -change(rows, fitted, penalty, theta, reached.x)
-            if gained >= _GOOD * promised:
-                stiffness = 0.0 if gap > _ROUGH else stiffness / 4
-            elif gap < _ROUGH and not gained >= _POOR * promised and math.isfinite(gained):
-                metric = metric if stiffness else _squared_lengths(tangent)
-                stiffness = max((promised - gained) / float(metric @ step**2), 2 * stiffness)
-            for halvings in range(_MAX_HALVINGS):
-                if gained >= _POOR * promised / 2**halvings:
-                    theta = reached.x if not halvings else penalty.feasible(theta + step)
-                    break
-                step = step / 2
-                gained = -change(rows, fitted, penalty, theta, penalty.feasible(theta + step))
-            else:
-                return
+
+def _measured(objective: RowObjective, theta: np.ndarray) -> tuple[Point, np.ndarray]:
+    """The point, and for each coefficient the most curvature that a tangent can leave out: no
+    link bends by more than its slope."""
+    rows, loss = objective.rows, objective.loss
+
+    def terms(block: Block) -> tuple[Any, ...]:
+        applied = loss.at(block, theta)
+        metric = block.matrix.gram_diagonal(block.weighted(abs(applied.slope())))
+        return metric, *gradient_terms(applied, block)
+
+    metric, *sums = rows.sum(terms)
+    if not (point := point_of(rows, loss, objective.penalty, theta, sums)).is_finite:
+        raise undefined(rows, loss, theta)
+    return point, metric / rows.weight
+
+
+def _share(objective: RowObjective, point: Point, target: np.ndarray, decrease: float) -> float:
+    """Of the objective. Wild rows and constants swell its value, and leave its slopes alone."""
+    slope = math.sqrt(point.mean_squared_slope)
+    rounding = objective.geometry.rounding(point.theta)
+    if decrease <= slope * rounding or objective.size(target - point.theta) <= 16 * rounding:
+        return 0.0
+    magnitude = min(abs(point.value), slope + objective.penalty.value(point.theta))
+    return decrease / magnitude if magnitude else math.inf
+
+
+def _searched(
+    objective: RowObjective, theta: np.ndarray, target: np.ndarray, promised: float
+) -> tuple[np.ndarray | None, float]:
+    """A lower point towards the target, if there is one; and the share of its promise that the
+    first step tried has kept."""
+    penalty, step = objective.penalty, target - theta
+
+    def at(length: float) -> np.ndarray:
+        return target if length == 1 else penalty.feasible(theta + length * step)
+
+    def gain(length: float) -> float:
+        return -change(objective.rows, objective.loss, penalty, theta, at(length))
+
+    longest = _MAX_MOVE / max(float(abs(objective.geometry.glance.times(step)).max()), 1e-300)
+    gained = gain(length := min(1.0, longest))
+    ratio = gained / (length * promised)
+    while ratio > _AMPLE and 2 * length <= longest and (further := gain(2 * length)) > gained:
+        length, gained = 2 * length, further
+    for _ in range(_MAX_TRIALS):
+        if gained >= _POOR * min(length, 1) * promised:
+            return at(length), ratio if longest >= 1 else min(ratio, 0.0)
+        gained = gain(length := length / 2)
+    return None, ratio
 
 
 def _tangent(rows: Rows, link: str, theta: np.ndarray) -> Rows:
@@ -120,7 +180,3 @@ def _tangent_block(link: str, theta: np.ndarray, block: Block) -> Block:
     eta = block.eta(theta)
     jacobian = block.matrix.scaled(LINKS[link].slope(eta))
     return replace(block, matrix=jacobian, offset=LINKS[link].inverse(eta) - jacobian.times(theta))
-
-
-def _squared_lengths(rows: Rows) -> np.ndarray:
-    return rows.mean(lambda block: (block.matrix.gram_diagonal(block.weights),))[0]

@@ -11,7 +11,7 @@ from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.row_objective import RowObjective
 from anyloss.solvers import starting
-from anyloss.solvers.continuation import continuation
+from anyloss.solvers.continuation import by_newton, continuation
 from anyloss.solvers.loop import Iterate, NoMinimum, last
 from anyloss.solvers.newton import Estimate, State, newton
 from anyloss.solvers.solver import Surveyed
@@ -46,16 +46,16 @@ class Smooth(Surveyed):
             rough = _rough(objective)
             schedule = Threshold(geometry, geometry.sample, loss, rough, state.x, self._threshold)
             on_sample = replace(objective, rows=geometry.sample)
-            state = last(continuation(on_sample, schedule, state))
-            self._threshold = schedule.implied
-            state = _with_hessian(on_sample, loss.with_setting(schedule.implied), state)
+            state = last(continuation(by_newton(on_sample), schedule, state))
+            self._threshold = schedule.value
+            state = _with_hessian(on_sample, schedule.loss, state)
         schedule = Threshold(geometry, geometry.rows, loss, aim, state.x, self._threshold)
         self.loss = schedule.loss
         if geometry.is_small:
             value = mean_loss(geometry.rows, self.loss, state.x) + objective.penalty.value(state.x)
             yield replace(state, objective=value, gap=math.nan)
-        for reached in continuation(objective, schedule, state):
-            self._threshold, self.loss = schedule.implied, loss.with_setting(schedule.implied)
+        for reached in continuation(by_newton(objective), schedule, state):
+            self._threshold, self.loss = schedule.value, schedule.loss
             yield reached
 
     def _with_stretch(
@@ -68,7 +68,7 @@ class Smooth(Surveyed):
         schedule = Stretch(geometry, geometry.rows, self.loss, penalty, state.x, stretch)
         # On a small table the last step is Newton's own, and polishes an easy fit by itself.
         tol = tol if schedule.is_done else aim
-        for state in continuation(objective, schedule, state):  # noqa: B020
+        for state in continuation(by_newton(objective), schedule, state):  # noqa: B020
             yield state
         yield from newton(objective, state, tol)
 
@@ -78,7 +78,7 @@ class Smooth(Surveyed):
         schedule = Stretch(
             geometry, geometry.sample, self.loss, on_sample.penalty, state.x, None, curved_rows
         )
-        state = last([state, *continuation(on_sample, schedule, state)])
+        state = last([state, *continuation(by_newton(on_sample), schedule, state)])
         if not schedule.is_cut_short:
             state = last(newton(on_sample, state, _rough(on_sample)))
         return _with_hessian(on_sample, schedule.loss, state), schedule.value

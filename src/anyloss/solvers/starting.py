@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 
 from anyloss.problem.geometry import Geometry
+from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss, resolve
 from anyloss.problem.medians import NORMAL_MEDIAN
 from anyloss.problem.passes import undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.row_objective import RowObjective
 from anyloss.rows import Block, Rows, materialised
-from anyloss.solvers.continuation import continuation
+from anyloss.solvers.continuation import by_newton, continuation
 from anyloss.solvers.loop import last
 from anyloss.solvers.newton import State
 from anyloss.solvers.threshold import Threshold
@@ -31,26 +32,39 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
         rows = materialised(rows) if geometry.is_small or geometry.is_sampled else rows
         schedule = Threshold(geometry, rows, huber, _ROUGH, theta, None)
         theta = last(
-            continuation(RowObjective(geometry, rows, huber, penalty), schedule, State(theta))
+            continuation(
+                by_newton(RowObjective(geometry, rows, huber, penalty)), schedule, State(theta)
+            )
         ).x
     return theta if loss.is_uniform else _lowest(replace(objective, rows=geometry.sample), theta)
 
 
 def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
-    """The sample's fit, with wild targets drawn in. It is the flat model if a penalty or a link
-    would take the answer far from that."""
-    moments, curvature, (_, _, low, high) = geometry.moments, geometry.curvature, geometry.typical
+    """The sample's fit on the link's scale, with wild targets drawn in. It is the flat model if a
+    penalty or the loss's own scale would take the answer far from that."""
+    moments, curvature, (constant, _, low, high) = (
+        geometry.moments,
+        geometry.curvature,
+        geometry.typical,
+    )
     is_penalised = penalty.has_corners or penalty.has_ridge
-    if moments is None or curvature is None or is_penalised or not loss.is_in_residual:
+    if (
+        moments is None
+        or curvature is None
+        or loss.has_own_scale
+        or (is_penalised and loss.is_in_residual)
+    ):
         return penalty.feasible(geometry.flat)
-    cross, level = moments.cross, moments.centre.sum()
-    if moments.square * geometry.sample.weight > min(high - level, level - low) ** 2:
+    cross, level, guess = moments.cross, moments.centre.sum(), LINKS[loss.link].guess
+    may_be_wild = moments.square * geometry.sample.weight > min(high - level, level - low) ** 2
+    if may_be_wild or not loss.is_in_residual:
 
         def drawn_in(block: Block) -> tuple[np.ndarray]:
-            return (block.transposed(block.weighted(block.target.clip(low, high) - level)),)
+            target = guess(block.target.clip(low, high), constant)
+            return (block.transposed(block.weighted(target - level)),)
 
         (cross,) = geometry.sample.mean(drawn_in)
-    return moments.centre + curvature.solve(cross)
+    return penalty.feasible(moments.centre + curvature.solve(cross))
 
 
 def without_leverage(rows: Rows, glance: Block) -> Rows:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from anyloss.problem.geometry import Geometry
+from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss
 from anyloss.problem.medians import robust_scale_of
-from anyloss.problem.passes import mean_loss
 from anyloss.rows import Rows
 from anyloss.solvers.newton import State
 
@@ -30,7 +31,7 @@ class Threshold:
         guess: float | None,
     ) -> None:
         self._geometry, self._rows, self._automatic, self._aim = geometry, rows, loss, tol
-        self.value = self.implied = guess or self._implied_by(theta)
+        self.value = guess or self._implied_by(theta)
         self.is_done = False
         self._stages, self._change = 0, 0.1
         self._low, self._high = 0.0, math.inf
@@ -46,20 +47,18 @@ class Threshold:
         return max(share * min(self._change, 0.1) ** 2, self._aim / 4)
 
     def advance(self, reached: State) -> State:
-        tried, rounding = self.value, self._geometry.rounding(reached.x)
-        self.implied = implied = self._implied_by(reached.x)
+        tried, rounding = self.value, self._rounding(reached.x)
+        implied = self._implied_by(reached.x)
         self._change = max(abs(implied - tried) - rounding, 0) / tried
         if is_bracketed := self._stages >= _BRACKETED_FROM:
             self._low, self._high = (tried, self._high) if implied > tried else (self._low, tried)
             if self._high < self._low * (1 + 1e-12):  # the scale jumps across its fixed point
-                self.implied, self._change = tried, 0.0
+                self._change = 0.0
         # A change in the threshold moves each slope by no more than itself.
         gap = (math.sqrt(reached.gap) + self._change) ** 2
         if gap <= self._aim or (is_bracketed and not self._change):
             self.is_done = True
-            return replace(
-                reached, objective=reached.objective + self._last_rise(reached.x), gap=gap
-            )
+            return replace(reached, gap=gap)
         following = _secant(tried, implied, self._before)
         is_inside = self._low < following < self._high and self._stages % 2
         if not is_inside and self._low and self._high < math.inf:
@@ -68,16 +67,16 @@ class Threshold:
         self._stages += 1
         return replace(reached, gap=gap)
 
-    def _last_rise(self, theta: np.ndarray) -> float:
-        """What the threshold's last small move adds to the objective. A sample can tell that."""
-        sample, final = self._geometry.sample, self._automatic.with_setting(self.implied)
-        return mean_loss(sample, final, theta) - mean_loss(sample, self.loss, theta)
-
     def _implied_by(self, theta: np.ndarray) -> float:
-        geometry, tuning = self._geometry, self._automatic.tuning
-        assert tuning is not None
-        scale = robust_scale_of(self._rows, lambda block: block.residual(theta), geometry.glance)
-        return max(tuning * scale, _LEAST * geometry.rounding(theta))
+        geometry, loss = self._geometry, self._automatic
+        assert loss.tuning is not None
+        scale = robust_scale_of(self._rows, partial(loss.residual, theta=theta), geometry.glance)
+        return max(loss.tuning * scale, _LEAST * self._rounding(theta))
+
+    def _rounding(self, theta: np.ndarray) -> float:
+        """Of a prediction."""
+        rate = LINKS[self._automatic.link].slope(np.array(self._geometry.typical.constant))
+        return float(rate) * self._geometry.rounding(theta)
 
 
 def _secant(tried: float, implied: float, before: tuple[float, float] | None) -> float:

@@ -24,7 +24,7 @@ from anyloss.problem.typical import WILD
 from anyloss.rows import Block, Gram
 from anyloss.rows.block import joined
 from anyloss.solvers import starting
-from anyloss.solvers.continuation import continuation
+from anyloss.solvers.continuation import by_newton, continuation
 from anyloss.solvers.kinks import near_rows
 from anyloss.solvers.kinks.near_rows import Nearness, Sides
 from anyloss.solvers.kinks.reduced import ReducedProblem
@@ -113,7 +113,9 @@ class Kinked(Surveyed):
             goal = max(share, min(30 * m / geometry.sample.n, 0.5), 0.1)
         schedule = Narrowing(geometry, loss, goal, self.theta, self._width)
         on_sample = RowObjective(geometry, geometry.sample, schedule.loss, penalty)
-        state = last(continuation(on_sample, schedule, State(self.theta, estimate=self._estimate)))
+        state = last(
+            continuation(by_newton(on_sample), schedule, State(self.theta, estimate=self._estimate))
+        )
         width = schedule.width
         if geometry.is_sampled:
             hessian = replace(on_sample, loss=schedule.loss).evaluate(state.x, 2).hessian
