@@ -142,9 +142,9 @@ def has_r(package):
     return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
 
 
-def in_r(package, call, X, y, weights=None):
-    """Time `call` inside R. It sees X, A (X with a column of ones) y and w, and gives the
-    coefficients and then the intercept."""
+def in_r(package, call, X, y, weights=None, setup=""):
+    """Time `call` inside R, after any `setup`. It sees X, A (X with a column of ones) y and w, and
+    gives the coefficients and then the intercept."""
     with tempfile.TemporaryDirectory() as folder:
         if dense := isinstance(X, np.ndarray):
             X.T.astype(float).tofile(Path(folder, "X"))
@@ -160,9 +160,10 @@ def in_r(package, call, X, y, weights=None):
             y <- readBin("y", "double", {n})
             if ({int(dense)}) {{ dim(X) <- c({n}, {p}); A <- cbind(X, 1) }} else {{
                 dim(X) <- c({X.size}, 3)
-                X <- sparseMatrix(X[, 1], X[, 2], x = X[, 3], dims = c({n}, {p}))
+                X <- Matrix::sparseMatrix(X[, 1], X[, 2], x = X[, 3], dims = c({n}, {p}))
             }}
             w <- readBin("w", "double", {n}); times <- c()
+            {setup}
             for (attempt in 1:200) try({{  # rq.fit.pfn fails when its subsample is singular
                 if (sum(times) > 0.2 || (attempt > 20 && !length(times))) break
                 begun <- Sys.time(); theta <- suppressWarnings({call})

@@ -16,6 +16,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
 NAMES = [
     "smooth",
     "kinks",
+    "categories",
     "lasso",
     "textbook",
     "everywhere",
