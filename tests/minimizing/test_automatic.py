@@ -125,11 +125,36 @@ def test_a_function_whose_formula_would_be_endless_is_called_instead():
     assert minimize(iterated, 1.0).x[0] == pytest.approx(0, abs=1e-8)
 
 
-def test_a_wrong_gradient_is_named():
-    assert minimize(rosen, [-1.2, 1], grad=rosen_der).success
-    wrong = minimize(rosen, [-1.2, 1], grad=lambda v: -rosen_der(v))
-    assert not wrong.success
-    assert "Check grad" in wrong.message
+@pytest.mark.parametrize("optimizer", ["auto", "gd"])
+@pytest.mark.parametrize("n", [2, 2000])
+@pytest.mark.parametrize(
+    "grad",
+    [
+        lambda v: -2 * (v - 1),
+        lambda v: 2 * (v - 2),
+        lambda v: np.r_[0, 2 * (v[1:] - 1)],
+        lambda v: 2 * (v - 1) + v / 100,  # right at the start
+        np.zeros_like,
+    ],
+)
+def test_a_wrong_gradient_is_an_error(grad, n, optimizer):
+    with pytest.raises(InputError, match="Check grad"):
+        minimize(lambda v: np.sum((v - 1) ** 2), np.zeros(n), grad=grad, optimizer=optimizer)
+
+
+@pytest.mark.parametrize(
+    ("f", "grad"),
+    [
+        (rosen, rosen_der),
+        (lambda v: rosen(v.astype("f4")), lambda v: rosen_der(v.astype("f4"))),
+        (lambda v: 1e9 + rosen(v), rosen_der),
+        (lambda v: abs(v - 1).sum(), lambda v: np.where(v >= 1, 1, -1)),
+    ],
+)
+def test_a_right_gradient_is_not_blamed_for_kinks_or_rounding(f, grad):
+    result = minimize(f, [-1.2, 1], grad=grad)
+    assert result.success
+    np.testing.assert_allclose(result.x, 1, atol=1e-5)
 
 
 def test_the_result_can_be_drawn():

@@ -11,8 +11,10 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.minimizing.automatic import automatic
 from anyloss.minimizing.by_rule import ByRule
-from anyloss.minimizing.function import Function, differences, prepare
-from anyloss.minimizing.stationary import Judge
+from anyloss.minimizing.function import Function, check_gradient, prepare
+from anyloss.minimizing.objective import FunctionObjective
+from anyloss.minimizing.stationary import peak_beside
+from anyloss.problem.objective import Point
 from anyloss.solvers.history import History
 from anyloss.solvers.loop import Outcome, Run, Watch, descend
 from anyloss.solvers.textbook.rates import is_auto, schedule
@@ -79,6 +81,7 @@ def minimize(
     tol : the share of the objective that may be left to remove.
     max_iter : the most steps to take; 10,000 by default.
     grad : the gradient of a function, which is otherwise derived or found by differences.
+        One that does not match the function raises InputError.
     watch : called with the iteration, the objective and the gap at every point.
 
     >>> minimize("(1 - x)^2 + 100(y - x^2)^2", [-1.2, 1]).x.round(12)
@@ -90,30 +93,30 @@ def minimize(
     rule, rates = rule_named(optimizer), schedule(learning_rate)
     with np.errstate(all="ignore"):
         function, start = prepare(f, x0, grad)
-        judge = Judge(function, start, tol)
+        if grad is not None:
+            check_gradient(function, start)
+        objective = FunctionObjective(function, start, tol)
         named = not is_auto(optimizer) or rates is not None
-        method = ByRule(judge, rule, rates, patient=max_iter is not None) if named else None
+        method = ByRule(objective, rule, rates, patient=max_iter is not None) if named else None
         run = descend(
-            method.iterates(start) if method else automatic(judge, start),
+            method.iterates() if method else automatic(objective),
             tol=tol,
             max_iter=MAX_ITER if max_iter is None else max_iter,
             xtol=xtol,
             watch=watch,
         )
         run = method.explain(run) if method else run
-        gradient = function.gradient(run.x)
+        end = objective.evaluate(run.x)
+        if grad is not None and not run.outcome.failed:
+            check_gradient(objective.function, run.x)
         if run.outcome is Outcome.SMALL_STEP:
-            run = _after_small_step(run, judge, gradient)
-        success = run.outcome in (Outcome.CONVERGED, Outcome.SMALL_STEP)
-        if grad is not None and not success and _disagrees(function, start):
-            advice = "Check grad: at the start it does not match the function's own slope."
-            run = replace(run, message=f"{run.message} {advice}")
+            run = _after_small_step(run, objective, end)
     return Minimum(
         x=run.x,
         fun=run.objective,
-        jac=gradient,
+        jac=end.gradient,
         nit=run.n_iter,
-        success=success,
+        success=run.outcome in (Outcome.CONVERGED, Outcome.SMALL_STEP),
         message=run.message,
         outcome=run.outcome,
         history=run.history,
@@ -132,18 +135,13 @@ def _check_limits(xtol: Any, tol: Any, max_iter: Any) -> None:
         )
 
 
-def _after_small_step(run: Run, judge: Judge, gradient: np.ndarray) -> Run:
+def _after_small_step(run: Run, objective: FunctionObjective, end: Point) -> Run:
     """A short step proves nothing, so say what is left, and fail it beside a peak or saddle."""
-    if kind := judge.peak_beside(run.x, gradient):
+    if kind := peak_beside(objective, end):
         message = (
             f"The step fell below {option('xtol')} beside {kind}, not a minimum. Start further "
             "from it."
         )
         return replace(run, outcome=Outcome.NOT_A_MINIMUM, message=message)
-    left = f"The gradient that is left has length {np.linalg.norm(gradient):.3g}."
+    left = f"The gradient that is left has length {np.linalg.norm(end.gradient):.3g}."
     return replace(run, message=f"{run.message} {left}")
-
-
-def _disagrees(function: Function, x: np.ndarray) -> bool:
-    given, measured = function.gradient(x), differences(function.value, x)
-    return bool(np.linalg.norm(given - measured) > 1e-3 * np.linalg.norm(measured))

@@ -1,140 +1,105 @@
-"""The default method: Newton's steps where the Hessian is known and smooth, BFGS elsewhere."""
+"""The default method: Newton's, taken up again wherever a kink or a saddle brings it to rest."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
 from anyloss.minimizing.function import MAX_FACTORED
-from anyloss.minimizing.stationary import NEGLIGIBLE, FallsAway, Judge
-from anyloss.solvers.line_search import Trial, search
-from anyloss.solvers.loop import Iterate, Outcome, Stop
+from anyloss.minimizing.objective import NEGLIGIBLE, FunctionObjective
+from anyloss.minimizing.stationary import (
+    FallsAway,
+    check_minimum,
+    check_tail,
+    low_point,
+    uncertainty,
+    way_down,
+)
+from anyloss.problem.objective import Point
+from anyloss.solvers.loop import Iterate, NoMinimum, Outcome, Stop
 from anyloss.solvers.memory import Memory
+from anyloss.solvers.newton import Estimate, State, newton
 from anyloss.solvers.textbook.stepping import ENDLESS, NO_MINIMUM, ROUNDING
 
-Point = tuple[np.ndarray, float, np.ndarray]  # x, the objective and its gradient
-
-RADII = (1e-6, 1e-4)  # beside x: how near a stationary point must be, where no step helps
-
-
-class Secant:
-    """The inverse Hessian that the steps so far suggest: BFGS, or L-BFGS for many variables."""
-
-    def __init__(self, gradient: np.ndarray, scale: np.ndarray) -> None:
-        self._guess = float(np.linalg.norm(scale) / (np.linalg.norm(gradient) or 1.0)) / 2
-        self._inverse: np.ndarray | None = None
-        self._memory = Memory()
-
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        bend = float(step @ change)
-        if not bend > 0:
-            return
-        self._guess = bend / (change @ change)
-        if len(step) > MAX_FACTORED:
-            self._memory = self._memory.plus(step, change)
-            return
-        inverse = self._guess * np.eye(len(step)) if self._inverse is None else self._inverse
-        image = inverse @ change
-        cross = np.outer(step / bend, (1 + change @ image / bend) * step / 2 - image)
-        self._inverse = inverse + cross + cross.T
-
-    def solve(self, gradient: np.ndarray) -> np.ndarray:
-        if self._inverse is not None:
-            return self._inverse @ gradient
-        return self._memory.solve(gradient, lambda g: self._guess * g)
+_RADII = (1e-6, 1e-4)  # in scales; the wider one is for functions with much rounding
+_LONG_MEMORY = 500  # pairs, or 100 a variable; kinks need nearly all of the past
+_POLISHING_STEPS = 2  # after the gap is met; they cost little and double the digits
+_IDLE_STEPS = 5  # steps that rounding hides can still improve x, but not for ever
+_RESCALED = 30  # a scale is known to a power of ten, so only a greater change counts
 
 
-def automatic(judge: Judge, x: np.ndarray) -> Iterator[Iterate]:
-    """Steps from a start on a line of symmetry keep to that line, and may come to rest at a saddle
-    on it. The descent then goes on from a valley beside the saddle, if there is one."""
+def automatic(objective: FunctionObjective) -> Iterator[Iterate]:
+    """The last point has a gap that passes only if it is a minimum."""
+    x = objective.start
     while True:
+        rest = yield from _newton_steps(objective, x)
         try:
-            yield from _to_rest(judge, x)
+            onward = _onward(objective, objective.evaluate(rest.x), rest.gap)
+        except Stop:
+            yield Iterate(rest.x, rest.objective, np.nan)
+            raise
+        if onward is None:
+            yield Iterate(rest.x, rest.objective, rest.gap if rest.gap <= objective.tol else 0.0)
             return
-        except FallsAway as saddle:
-            moved = not np.array_equal(saddle.x, x)
-            if not moved or (valley := judge.valley_along(saddle.x, saddle.ways)) is None:
-                raise
-            x = valley
+        if not np.array_equal(onward, rest.x):
+            yield Iterate(rest.x, rest.objective, np.nan)
+        x = onward
 
 
-def _to_rest(judge: Judge, x: np.ndarray) -> Iterator[Iterate]:
-    """Each step is found before its starting point is yielded, since having none is a verdict."""
-    function = judge.function
-    newton = function.smooth and function.exact_hessian is not None
-    objective, gradient = function.evaluate(x)
-    secant = Secant(gradient, judge.scale(x))
-    limit = ENDLESS * max(abs(objective), abs(x).max(), 1.0)
-    polish, idle = 2, 0
-    while True:
-        here = x, objective, gradient
-        step = -(judge.curvature(x, gradient) if newton else secant).solve(gradient)
-        gap = judge.gap(x, objective, gradient, step)
-        settled = gap <= judge.tol
-        # Steps that rounding hides can still improve x, but not for ever.
-        ahead = None if idle > 5 or (settled and not polish) else _along(judge, here, step)
-        radius: float | None = NEGLIGIBLE
-        if ahead is None and not (settled and newton):
-            ahead, radius = _past_kinks(judge, here)
-            secant, idle = Secant(gradient, RADII[0] * judge.scale(x)), 0
-        if ahead is None:
-            yield from conclude(judge, here, radius, gap)
-            return
-        # The loop would stop at a small gap; a step or two more cost little and double the digits.
-        yield Iterate(x, objective, np.nan if settled else gap)
-        polish = max(polish - 1, 0) if settled else 2
-        idle = 0 if ahead[1] < objective - ROUNDING * abs(objective) else idle + 1
-        secant.learn(ahead[0] - x, ahead[2] - gradient)
-        x, objective, gradient = ahead
-        if objective < -limit or abs(x).max() > limit:
-            yield Iterate(x, objective, np.nan)
-            raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM)
-
-
-def conclude(judge: Judge, here: Point, radius: float | None, gap: float) -> Iterator[Iterate]:
-    """The last point, with a gap that passes only if it is a minimum.
-
-    A stationary point is known to lie within `radius` of it, unless that is None.
-    """
-    x, objective, _ = here
+def _newton_steps(objective: FunctionObjective, x: np.ndarray) -> Generator[Iterate, None, Iterate]:
+    """Yields all but the last point, which is returned to be judged."""
+    memory = Memory(rescales=True)
+    if len(x) <= MAX_FACTORED:
+        memory = memory._replace(size=min(100 * len(x), _LONG_MEMORY))
+    # No gap is below -1, so Newton's method goes on for as long as it is asked to.
+    states = newton(objective, State(x, estimate=Estimate(memory=memory)), tol=-1.0)
+    limit = ENDLESS * max(abs(objective.first_value), abs(objective.start).max(), 1.0)
+    last, polished, idle = next(states), 0, 0
     try:
-        if radius:
-            judge.check_minimum(*here, radius)
-    except Stop:
-        yield Iterate(x, objective, np.nan)
-        raise
-    if (gap <= judge.tol) != bool(radius):
-        gap = 0.0 if radius else np.nan
-    yield Iterate(x, objective, gap)
+        for state in states:
+            is_met = last.gap <= objective.tol
+            polished = polished + 1 if is_met else 0
+            is_lower = state.objective < last.objective - ROUNDING * abs(last.objective)
+            idle = 0 if is_lower else idle + 1
+            if polished > _POLISHING_STEPS or idle > _IDLE_STEPS:
+                break
+            if not np.array_equal(state.x, last.x):
+                yield Iterate(last.x, last.objective, np.nan if is_met else last.gap)
+            last = state
+            if max(-last.objective, abs(last.x).max()) > limit:
+                raise NoMinimum
+    except NoMinimum:
+        yield Iterate(last.x, last.objective, np.nan)
+        raise Stop(Outcome.NO_MINIMUM, NO_MINIMUM) from None
+    return last
 
 
-def _past_kinks(judge: Judge, here: Point) -> tuple[Point | None, float | None]:
-    """A lower point if there is one, or else the radius within which a stationary one lies."""
-    x, objective, gradient = here
-    for radius in RADII:
-        step = judge.way_down(x, gradient, radius)
-        if step is None:
-            return None, radius
-        ahead = _along(judge, here, step)
-        if ahead is not None and ahead[1] < objective:
-            return ahead, None
-    return None, None
-
-
-def _along(judge: Judge, here: Point, step: np.ndarray) -> Point | None:
-    """The point that a line search picks, unless it is no real move."""
-    x, objective, gradient = here
-    scale = judge.scale(x)
-    # A nearly flat direction asks for a leap, which could land in another valley.
-    step = step / max(abs(step / scale).max() / 100, 1.0)
-
-    def at(length: float) -> Trial[Point]:
-        there = x + length * step
-        value, slope = judge.function.evaluate(there)
-        return Trial(length, value, float(slope @ step), (there, value, slope))
-
-    start = Trial(0.0, objective, float(gradient @ step), here)
-    if not start.slope < 0:
-        return None
-    ahead = search(at, start, ROUNDING * abs(objective), longest=1e12).point
-    moved = abs(ahead[0] - x) > ROUNDING * np.maximum(abs(x), 1e-16 * scale)
-    return ahead if moved.any() else None
+def _onward(objective: FunctionObjective, point: Point, gap: float) -> np.ndarray | None:
+    """Where to go on from, or None at a minimum. Any other ending is raised."""
+    x, before = point.theta, objective.function
+    # Near a zero at zero, as that of x^4, the scales would shrink with x for ever.
+    zeroed = np.where(abs(x) <= _RADII[0] * before.units, 0.0, x)
+    origin = zeroed if -np.inf < before.value(zeroed) <= point.value else x
+    after = before.rescaled(origin)
+    if (abs(np.log(after.scale(origin) / before.scale(origin))) > np.log(_RESCALED)).any():
+        objective.function = after
+        return origin
+    if before.value(origin) < point.value - objective.noise(point):
+        return origin
+    radius = NEGLIGIBLE
+    if not (objective.uses_hessian and gap <= objective.tol):
+        for radius in _RADII:
+            if (way := way_down(before, x, radius)) is None:
+                break
+            if (lower := low_point(before, x, way, point.value, may_fall_on=True)) is not None:
+                return lower
+        else:
+            check_tail(objective, point, [], uncertainty(objective, point))
+            raise Stop(Outcome.STALLED, "")
+    try:
+        check_minimum(objective, point, radius)
+    except FallsAway as saddle:
+        # Steps from a start on a line of symmetry keep to it, and may end at a saddle on it.
+        if saddle.valley is None or np.array_equal(x, objective.start):
+            raise
+        return saddle.valley
+    return None

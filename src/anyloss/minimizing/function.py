@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,22 @@ from anyloss.formula.operations import Expr, Joined, symbol
 from anyloss.formula.printing import as_function, as_source, as_text
 from anyloss.formula.reading import read
 from anyloss.formula.tracing import Untraceable, trace
+from anyloss.solvers.textbook.stepping import ROUNDING
+from anyloss.spelling import option
 
 MAX_TRACED = 30  # variables
 MAX_FACTORED = 500
 MAX_SYMBOLIC_WORK = 20_000  # nodes differentiated, at about 10,000 a second
-_WIDTH = 1e-7  # of a difference, beside x: narrow, so that a kink is hardly blurred
+_MAX_DIFFERENCED = 50  # variables; from values alone a Hessian takes 4 n^2 of them
+_WIDTH = 1e-7  # of a difference, in scales: narrow, so that a kink is hardly blurred
+_SECOND_WIDTH = 1e-4  # a difference of differences must stand clear of their rounding
+_NUDGE = 0.01  # a move of this share of a scale should change the function by no more of itself
+_FAINT = 1e-6  # a smaller change over a whole scale leaves a difference only a few digits
+_POWERS_OF_TEN = 10.0 ** np.arange(300)
+_SAME_VALUE = 1e-9  # a traced formula may round differently from its function
+_GRAD_TOLERANCE = 1e-4  # a grad that is computed in single precision still passes
+# A wide set and a narrow one. Their ratios are not round, so that rounding cannot make them agree.
+_CHECKED_WIDTHS = np.outer([1e-4, 1e-6], [1, -1, 0.137, -0.137, 0.0191, -0.0191])
 
 OfPoint = Callable[[np.ndarray], Any]
 
@@ -31,11 +42,13 @@ class Function:
     """Call it on a point, or on an array whose last axis holds points. Undefined values are NaN.
 
     `text` is its formula, if it has one, and `smooth` says that it is known to have no pieces.
+    `units` are the variables' scales while they are near zero.
     """
 
     names: tuple[str, ...]
     text: str | None
     value: OfPoint
+    units: np.ndarray
     exact_gradient: OfPoint | None = None
     exact_hessian: OfPoint | None = None
     smooth: bool = False
@@ -43,43 +56,101 @@ class Function:
 
     @property
     def has_hessian(self) -> bool:
-        """Whether the Hessian is affordable. From values alone it takes 4 n^2 of them."""
-        return len(self.names) <= (MAX_FACTORED if self.exact_gradient else 50)
+        """Whether the Hessian is affordable."""
+        return len(self.names) <= (MAX_FACTORED if self.exact_gradient else _MAX_DIFFERENCED)
+
+    @property
+    def curvature_width(self) -> float:
+        return _WIDTH if self.exact_gradient else _SECOND_WIDTH
 
     def __call__(self, points: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.apply_along_axis(self.value, -1, np.atleast_1d(points).astype(float))
 
-    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+    def evaluate(self, x: np.ndarray, width: float = _WIDTH) -> tuple[float, np.ndarray]:
         value = self.value(x)
-        return value, self.gradient(x) if math.isfinite(value) else np.full(len(x), math.nan)
+        return value, self.gradient(x, width) if math.isfinite(value) else np.full(len(x), math.nan)
 
-    def gradient(self, x: np.ndarray) -> np.ndarray:
+    def gradient(self, x: np.ndarray, width: float = _WIDTH) -> np.ndarray:
         if self.exact_gradient and np.isfinite(exact := self.exact_gradient(x)).all():
             return exact
-        return differences(self.value, x)
+        return self._differences(self.value, x, width)
 
-    def hessian(self, x: np.ndarray) -> np.ndarray:
-        if self.exact_hessian:
-            return self.exact_hessian(x)
-        rough = differences(self.gradient, x, _WIDTH if self.exact_gradient else 1e-4)
+    def hessian(self, x: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
+        """In the variables x / scale, in which it may be finite though it overflows in x."""
+        if self.exact_hessian and np.isfinite(exact := self.exact_hessian(x)).all():
+            return (exact * scale).T * scale
+        rough = self._differences(lambda v: scale * self.gradient(v), x, self.curvature_width)
+        rough = rough.T * scale
         return (rough + rough.T) / 2
 
+    def scale(self, x: np.ndarray) -> np.ndarray:
+        return np.maximum(abs(x), self.units)
 
-def differences(function: OfPoint, x: np.ndarray, width: float = _WIDTH) -> np.ndarray:
-    """Central differences along each variable, narrowed to stay where the function is defined."""
-    rows, moved = [], x.copy()
-    for i, size in enumerate(np.maximum(abs(x), 1.0)):
-        for half in (width * size, width * abs(x[i])):
-            moved[i] = high = x[i] + half
-            above = function(moved)
-            moved[i] = low = x[i] - half
-            row = (above - function(moved)) / (high - low)
-            if np.isfinite(row).all():
-                break
-        moved[i] = x[i]
-        rows.append(row)
-    return np.array(rows)
+    def rescaled(self, x: np.ndarray) -> "Function":
+        """With units of 1, except where the function at x is far more or less sensitive."""
+        if self.exact_gradient and not self.has_hessian:
+            return self  # a few calls for each variable would outlast the descent
+        value, units = self.value(x), np.ones(len(x))
+
+        def change(i: int, distance: float) -> float:
+            step = np.where(np.arange(len(x)) == i, distance, 0.0)
+            return np.fmax(abs(self.value(x + step) - value), abs(self.value(x - step) - value))
+
+        # Where the value is near zero, the variables' own sizes show what a small change is.
+        small = np.nanmax([_NUDGE * abs(value), *(change(i, _NUDGE * x[i]) for i in range(len(x)))])
+        if not small:
+            return self
+        for i, size in enumerate(abs(x)):
+            if change(i, max(size, 1.0)) < _FAINT * abs(value):
+                larger = max(size, 1.0) * _POWERS_OF_TEN[:30]
+                fits = (unit for unit in larger if change(i, unit) >= _FAINT * abs(value))
+            else:
+                smaller = 1 / _POWERS_OF_TEN
+                fits = (u for u in smaller if u <= size or not change(i, _NUDGE * u) > small)
+            units[i] = next(fits, 1.0)
+        return replace(self, units=units)
+
+    def _differences(self, function: OfPoint, x: np.ndarray, width: float) -> np.ndarray:
+        """Central ones along each variable, narrowed to stay where the function is defined."""
+        rows, moved = [], x.copy()
+        for i, size in enumerate(self.scale(x)):
+            for half in (width * size, width * abs(x[i])):
+                moved[i] = high = x[i] + half
+                above = function(moved)
+                moved[i] = low = x[i] - half
+                row = (above - function(moved)) / (high - low)
+                if np.isfinite(row).all():
+                    break
+            moved[i] = x[i]
+            rows.append(row)
+        return np.array(rows)
+
+
+def check_gradient(function: Function, x: np.ndarray) -> None:
+    """Refuse a `grad` that lies far outside the function's slopes on both sides of x.
+
+    Kinks, curvature and rounding all scatter those slopes, so none of them is blamed on `grad`.
+    """
+    (value, gradient), scale = function.evaluate(x), function.scale(x)
+    ways = (
+        np.eye(len(x))
+        if function.has_hessian
+        else np.random.default_rng(0).normal(size=(8, len(x)))
+    )
+    for name, way in zip(function.names, ways * scale, strict=False):
+        given = gradient @ way
+        for widths in _CHECKED_WIDTHS:
+            slopes = (function(x + np.outer(widths, way)) - value) / widths
+            doubt = 10 * np.ptp(slopes) + _GRAD_TOLERANCE * (abs(gradient) @ abs(way))
+            if slopes.all() and abs(given - slopes[0]) > doubt + ROUNDING * abs(value / widths[-1]):
+                length = np.linalg.norm(way)
+                raise InputError(
+                    f"Check {option('grad')}: at {np.array2string(x, threshold=6)} it gives a "
+                    f"slope of {given / length:.6g} along "
+                    f"{name if function.has_hessian else 'a test direction'}, but the function's "
+                    f"own is {slopes[0] / length:.6g}. Correct it, or leave it out."
+                )
 
 
 def prepare(f: Any, x0: Any, grad: Callable[..., Any] | None) -> tuple[Function, np.ndarray]:
@@ -96,6 +167,8 @@ def prepare(f: Any, x0: Any, grad: Callable[..., Any] | None) -> tuple[Function,
         function = _from_callable(f, grad, start, keys, np.ndim(x0) == 0)
     else:
         raise InputError(f"f must be a formula or a function, not {type(f).__name__}.")
+    if math.isfinite(function.value(start)):
+        function = function.rescaled(start)
     value, gradient = function.evaluate(start)
     if not np.isfinite([value, *gradient]).all():
         what = "function's slope" if math.isfinite(value) else "function"
@@ -126,7 +199,7 @@ def _variables(expression: Expr, keys: tuple[str, ...], count: int) -> tuple[str
     if spare := [name for name in keys if name not in used]:
         raise InputError(f'The start names "{spare[0]}", on which the formula does not depend.')
     if count != len(used):
-        listed = ", ".join(used[:8]) + ", ..." * (len(used) > 8)
+        listed = ", ".join([*used[:8], "..."] if len(used) > 8 else used)
         raise InputError(
             f"The start needs one value for each variable ({listed}), but has {count}."
         )
@@ -153,7 +226,9 @@ def _from_expression(expression: Expr, names: tuple[str, ...], text: str) -> Fun
             def hessian(x: np.ndarray) -> np.ndarray:
                 return entries(x).reshape(size, size)
 
-    return Function(names, text, lambda x: float(values(x)[0]), gradient, hessian, smooth, slopes)
+    return Function(
+        names, text, lambda x: float(values(x)[0]), np.ones(size), gradient, hessian, smooth, slopes
+    )
 
 
 def _gradient(expression: Expr, variables: Sequence[Expr]) -> list[Expr]:
@@ -182,13 +257,12 @@ def _from_callable(
     size, required = len(start), _required(f)
     if len(required) > 1 and len(required) != size:
         raise InputError(f"The function takes {len(required)} values, but the start has {size}.")
-    # `spread` is whether f takes each variable as an argument of its own, rather than one array.
     by_name = bool(keys) and set(keys) == set(required)
-    spread = by_name or len(required) > 1 or (scalar and not keys and _takes_number(f, start[0]))
-    if keys and spread and not by_name:
+    unpacks = by_name or len(required) > 1 or (scalar and not keys and _takes_number(f, start[0]))
+    if keys and unpacks and not by_name:
         raise InputError(f"The start must name the function's arguments: {', '.join(required)}.")
     numbered = ("x",) if size == 1 else tuple(f"x{i + 1}" for i in range(size))
-    names = keys or (required if spread and required else numbered)
+    names = keys or (required if unpacks and required else numbered)
 
     def call(function: Callable[..., Any], *values: Any) -> Any:
         return function(**dict(zip(keys, values, strict=True))) if by_name else function(*values)
@@ -196,7 +270,7 @@ def _from_callable(
     def numeric(function: Callable[..., Any], count: int, name: str) -> OfPoint:
         def at(x: np.ndarray) -> np.ndarray:
             try:
-                result = call(function, *x) if spread else function(x.copy())
+                result = call(function, *x) if unpacks else function(x.copy())
             except (ArithmeticError, ValueError):
                 if np.array_equal(x, start):
                     raise
@@ -214,12 +288,12 @@ def _from_callable(
     if grad is None and size <= MAX_TRACED:
         variables = [symbol(name) for name in names]
         with suppress(Untraceable):
-            traced = trace(lambda *v: call(f, *v), *variables) if spread else trace(f, variables)
+            traced = trace(lambda *v: call(f, *v), *variables) if unpacks else trace(f, variables)
             function = _from_expression(traced, names, as_text(traced))
-            if math.isclose(function.value(start), first, rel_tol=1e-9):
+            if math.isclose(function.value(start), first, rel_tol=_SAME_VALUE):
                 return function
     gradient = None if grad is None else numeric(grad, size, "grad")
-    return Function(names, None, lambda x: float(values(x)[0]), gradient)
+    return Function(names, None, lambda x: float(values(x)[0]), np.ones(size), gradient)
 
 
 def _required(f: Callable[..., Any]) -> tuple[str, ...]:
@@ -227,8 +301,8 @@ def _required(f: Callable[..., Any]) -> tuple[str, ...]:
         parameters = inspect.signature(f).parameters.values()
     except ValueError:  # some built-in functions
         return ()
-    plain = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
-    return tuple(p.name for p in plain if p.default is p.empty)
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return tuple(p.name for p in named if p.default is p.empty)
 
 
 def _takes_number(f: Callable[..., Any], x: float) -> bool:

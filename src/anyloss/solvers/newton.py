@@ -95,8 +95,9 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
         margin = max(_LEAST_MARGIN, _understatement(trial, step))
         point = trial.point
         gaps.append(gap)
-        is_slow = trial.length < _SHORT or _passes_left(gaps, tol) > price + 2
-        if point.hessian is None and (order == 2 or (is_slow and price < math.inf)):
+        if point.hessian is not None or price == math.inf:
+            continue
+        if order == 2 or trial.length < _SHORT or _passes_left(gaps, tol) > price + 2:
             point = objective.evaluate(point.theta, 2)
 
 
