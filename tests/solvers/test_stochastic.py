@@ -106,9 +106,9 @@ def test_a_sorted_table_in_pieces_is_mixed_and_every_row_is_used_once():
     order = y.argsort()
     whole = from_arrays(X[order], y[order])
     rows = Rows(**vars(whole) | {"whole": None})
-    hands = list(stochastic._hands(rows, seed=0))
-    assert len(hands) > 1
-    np.testing.assert_array_equal(np.sort(np.concatenate([h.places for h in hands])), range(len(y)))
+    parts = list(stochastic._parts(rows, seed=0))
+    assert len(parts) > 1
+    np.testing.assert_array_equal(np.sort(np.concatenate([h.places for h in parts])), range(len(y)))
     result = fit(rows, Settings(batch_size=500, max_iter=2))
     assert excess(X, y, result.coef, result.intercept) < 1e-3
 

@@ -1,64 +1,39 @@
-"""Online Newton: the latest rows as they are, and all before them as one quadratic.
-
-For squared loss the quadratic is exact. For any other it is the expansion about the model of the
-time, whose error is of second order in that model's.
-"""
+"""Online Newton. Rows wait as they are until the model is sound enough to sum them up about it."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.problem.curvature import Curvature, Factored
-from anyloss.problem.objective import Hessian, Objective, Point, Step
-from anyloss.problem.passes import RowLoss, point_of, undefined
-from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
-from anyloss.problem.scaling import Scaling
 from anyloss.problem.settings import Settings
-from anyloss.rows import Block, Gram
+from anyloss.rows import Block
 from anyloss.rows.arrays import of_block
 from anyloss.rows.block import joined
 from anyloss.solvers.default import solve
-from anyloss.solvers.kinks.rounding import Rounded
 from anyloss.solvers.loop import Iterate, Outcome, descend
 from anyloss.solvers.newton import State, newton
+from anyloss.solvers.online.blend import Blend, Past
 from anyloss.solvers.result import Fit
-from anyloss.solvers.textbook.residuals import scale_of
+from anyloss.spelling import option
 
 MAX_COLUMNS = 2000
 _MAX_STEPS = 50
-
-
-def rows_kept(p: int) -> int:
-    """Rows wait until there are enough of them to be expanded about a sound model."""
-    return max(500, 10 * p)
-
-
-@dataclass(frozen=True, eq=False)
-class Past:
-    """The mean loss of rows of total `weight`, to second order about the model `centre`.
-
-    Its derivatives are on columns less `offset`, and `scale` is that of the rows' residuals. Of
-    a model that `fit` made, nothing but the centre and the weight is known.
-    """
-
-    centre: np.ndarray
-    weight: float
-    offset: np.ndarray | None = None
-    scale: float = 0.0
-    value: float = 0.0
-    gradient: np.ndarray | None = None
-    hessian: np.ndarray | None = None
+_MIN_WAITING, _ROWS_A_COLUMN = 500, 10  # rows that it takes to trust a model at all
+_MAX_WAITING, _MAX_WAITING_CELLS = 50_000, 2**22  # which bounds the memory and time of a call
+_MAX_INFLUENCE = 0.05  # about ten events' worth, which places eta to within a third
+_MAX_FORCED = 0.1  # the share of the past that may have been summed up too soon
 
 
 @dataclass(frozen=True, eq=False)
 class Remembered:
+    """`forced` is the weight of the rows that were summed up only for want of room."""
+
     past: Past | None = None
     waiting: Block | None = None
     model: np.ndarray | None = None
+    forced: float = 0.0
 
     @classmethod
     def after(cls, model: np.ndarray, weight: float) -> "Remembered":
@@ -69,142 +44,72 @@ class Remembered:
         if rows.p > MAX_COLUMNS:
             raise InputError(
                 f"The default partial_fit takes up to {MAX_COLUMNS:,} columns, not {rows.p:,}. "
-                'Name an optimizer, such as optimizer="adagrad" with a batch_size.'
+                f"Name an optimizer, such as {option('optimizer', 'adagrad')} with a "
+                f"{option('batch_size')}."
             )
         block = self._with_waiting(rows.sample(rows.n))
         problem = replace(problem, rows=of_block(block, rows.names, rows.threads))
+        least = max(_MIN_WAITING, _ROWS_A_COLUMN * rows.p)
+        room = max(min(_MAX_WAITING, _MAX_WAITING_CELLS // (rows.p + 1)), least)
         if self.past is None:
-            result = _first_fit(problem, settings, len(block) < rows_kept(rows.p))
+            result = _first_fit(problem, settings, may_wait=len(block) <= room)
         else:
-            assert self.model is not None
-            blend = Blend(problem, block, self.past, self.model)
-            run = descend(
-                blend.steps(settings.tol),
-                tol=settings.tol,
-                max_iter=settings.max_iter or _MAX_STEPS,
-            )
-            result = Fit.of(problem, run, blend.loss, [])
-        if len(block) < rows_kept(rows.p):
+            result = self._next_fit(problem, settings, block, self.past)
+        if len(block) < least or result.outcome.failed:
             # A copy, since the caller may fill the same array with the next batch.
-            return result, Remembered(self.past, block.take(np.arange(len(block))), result.x)
-        past = Blend(problem, block, self.past or Past(result.x, 0.0), result.x).summed_up()
-        return result, Remembered(past, None, result.x)
+            return result, replace(self, waiting=block.take(np.arange(len(block))), model=result.x)
+        return result, self._after(result, problem, block, room)
 
     def _with_waiting(self, block: Block) -> Block:
         blocks = [block] if self.waiting is None else [self.waiting, block]
         return replace(joined(blocks), numbers=range(sum(map(len, blocks))))
 
+    def _next_fit(self, problem: Problem, settings: Settings, block: Block, past: Past) -> Fit:
+        assert self.model is not None
+        blend, tol = Blend(problem, block, past, self.model), settings.tol
+        steps = (
+            Iterate(blend.scaling.to_user(state.x), state.objective, state.gap)
+            for state in newton(blend, State(blend.start), tol)
+        )
+        run = descend(steps, tol=tol, max_iter=settings.max_iter or _MAX_STEPS)
+        if self.forced > _MAX_FORCED * past.weight and not run.outcome.failed:
+            message = (
+                "Not converged: earlier rows were summed up before they could settle the model, as "
+                f"when events are very rare. Use fit on all the rows, or add {option('l2')}."
+            )
+            run = replace(run, gap=math.nan, outcome=Outcome.STALLED, message=message)
+        return Fit.of(problem, run, blend.loss, [])
 
-def _first_fit(problem: Problem, settings: Settings, few: bool) -> Fit:
-    """That a `few` rows cannot tell columns apart, or have no minimum as counts of zero have not,
-    is no news. The rows to come may mend both."""
+    def _after(self, result: Fit, problem: Problem, block: Block, room: int) -> "Remembered":
+        """Under a link a row's curvature changes severalfold with each unit of eta. So a row waits
+        for as long as its eta is in doubt, or the quadratic would misstate it for ever after."""
+        model = result.x
+        blend = Blend(problem, block, self.past or Past(model, 0.0), model)
+        if problem.loss.is_in_residual:
+            doubt = np.zeros(len(block))
+        elif self.past is None and math.isnan(result.gap):  # there is no minimum yet
+            doubt = np.full(len(block), np.inf)
+        else:
+            doubt = blend.influence(model)
+        doubtful = np.flatnonzero(~(doubt <= _MAX_INFLUENCE))
+        forced, kept = np.split(doubtful[doubt[doubtful].argsort()], [max(len(doubtful) - room, 0)])
+        chosen = np.ones(len(block), bool)
+        chosen[kept] = False
+        return Remembered(
+            blend.summed_up(model, chosen) if chosen.any() else self.past,
+            block.take(np.sort(kept)) if len(kept) else None,
+            model,
+            self.forced + float(block.each_weight()[forced].sum()),
+        )
+
+
+def _first_fit(problem: Problem, settings: Settings, may_wait: bool) -> Fit:
+    """The first rows may not tell columns apart, or have no minimum, as counts of zero have not.
+    That is no news, since the rows to come may mend both."""
     result = solve(problem, settings.tol, settings.max_iter)
-    if few and result.outcome is Outcome.NO_MINIMUM and not problem.loss.falls_forever():
+    if may_wait and result.outcome is Outcome.NO_MINIMUM and not problem.loss.falls_forever():
         start = Iterate(result.history.coefficients[0], result.history.objective[0], math.nan)
-        run = replace(descend([start], tol=0, max_iter=0), message="These rows have no minimum.")
+        run = descend([start], tol=0, max_iter=0)
+        run = replace(run, message="These rows have no minimum so far.")
         return Fit.of(problem, run, result.loss, [])
     return replace(result, notices=[])
-
-
-class Blend(Objective):
-    """The objective of the past and the rows in hand together, near `model`."""
-
-    def __init__(self, problem: Problem, block: Block, past: Past, model: np.ndarray) -> None:
-        rows, intercept, m = problem.rows, problem.intercept, len(model)
-        offset = (
-            past.offset if past.hessian is not None or not intercept else block.matrix.offsets()
-        )
-        self._scaling = scaling = Scaling.shifted(rows.p, intercept, offset)
-        self.penalty, self._past, self.hessian_price = problem.penalty, past, math.inf
-        self._theta, self._centre = scaling.from_user(model), scaling.from_user(past.centre)
-        self._weight = past.weight + rows.weight
-        self._share = rows.weight / self._weight
-
-        block = scaling.applied_to(block)
-        self._own_scale = scale_of(problem.loss, block, self._theta, in_eta=not problem.loss.tuning)
-        scale = past.scale or self._own_scale
-        self.loss = loss = problem.loss.with_scale(scale)
-        if loss.link != "identity" and problem.loss.tuning:
-            scale = scale_of(loss, block, self._theta, in_eta=True)
-        # A kink is rounded by less than the model's own error, and less as the rows add up.
-        self._width = scale * (m / len(block)) ** 0.25
-        rounding = self._width * self._share**0.25 / 2
-        self._rows = scaling.applied(rows)
-        self._rounded: RowLoss = Rounded(loss, rounding) if loss.kinks(block) else loss
-        self._own_hessian = self._secant_hessian(self._theta)
-        self._hessian, self._gradient = self._own_hessian, self._balance(past.centre)
-        if past.hessian is not None and past.gradient is not None:
-            self._hessian, self._gradient = past.hessian, past.gradient
-
-    def steps(self, tol: float) -> Iterator[Iterate]:
-        for state in newton(self, State(self._theta), tol):
-            yield Iterate(self._scaling.to_user(state.x), state.objective, state.gap)
-
-    def evaluate(self, theta: np.ndarray, order: int = 1) -> Point:
-        penalty, (value, gradient) = self.penalty, self._loss_at(theta)
-        return Point(theta, value + penalty.value(theta), gradient + penalty.gradient(theta))
-
-    def begin(self, theta: np.ndarray, order: int) -> Point:
-        if not (point := self.evaluate(theta)).is_finite:
-            raise undefined(self._rows, self._rounded, theta)
-        return point
-
-    def guess(self, point: Point) -> Hessian:
-        return Hessian(self._mixed(self._hessian, self._own_hessian), 1.0)
-
-    def curvature(self, hessian: Hessian, damping: float) -> Curvature:
-        gram = Gram.of(hessian.matrix).plus_diagonal(2 * self.penalty.l2)
-        return Factored(gram.plus_diagonal(1e-13 * gram.diagonal + 1e-200))
-
-    def gap(self, point: Point, step: Step) -> float:
-        if 2 * step.decrease <= np.dot(step.curvature.diagonal, (1e-14 * point.theta) ** 2):
-            return 0.0
-        return step.decrease / (abs(point.value) or 1e-300)
-
-    def size(self, theta: np.ndarray) -> float:
-        return float(np.linalg.norm(theta))
-
-    @property
-    def unit(self) -> float:
-        return self._width
-
-    def summed_up(self) -> Past:
-        """The past with the rows in hand added to it."""
-        value, gradient = self._loss_at(self._theta)
-        scale = self._mixed(self._past.scale or self._own_scale, self._own_scale)
-        hessian, offset = self._mixed(self._hessian, self._own_hessian), self._scaling.shift
-        centre = self._scaling.to_user(self._theta)
-        return Past(centre, self._weight, offset, float(scale), value, gradient, hessian)
-
-    def _loss_at(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        own, away = (
-            point_of(self._rows, self._rounded, Penalty.ridge(0 * theta), theta),
-            theta - self._centre,
-        )
-        gradient = self._gradient + self._hessian @ away
-        value = self._past.value + np.dot(self._gradient + gradient, away) / 2
-        return float(self._mixed(value, own.value)), self._mixed(gradient, own.gradient)
-
-    def _mixed(self, past: np.ndarray | float, own: np.ndarray | float) -> np.ndarray:
-        return np.add((1 - self._share) * past, self._share * own)
-
-    def _balance(self, model: np.ndarray) -> np.ndarray:
-        """The loss's gradient at a minimum, where it cancels the penalty's."""
-        return -2 * self.penalty.l2 * model - self.penalty.l1 * np.sign(model)
-
-    def _secant_hessian(self, theta: np.ndarray) -> np.ndarray:
-        """From the change of slope across a band, so that kinks count as curvature."""
-        loss, width = self.loss, self._width
-
-        def terms(block: Block) -> tuple[Gram]:
-            curve, r = loss.at(block, theta)
-            if loss.cost.is_parabolic:
-                return (block.gram(block.weighted(curve.curvature(r))),)
-            below, at, above = curve.value_and_slope(r + np.array([[-width], [0], [width]]))[1]
-            bend = (above - below) / (2 * width)
-            bend = np.where(np.isfinite(bend), bend, curve.curvature(r))
-            # No row is left with none, or a rare column's past would hold nothing in place.
-            least = 0.01 * abs(at) / (abs(r) + width)
-            return (block.gram(block.weighted(np.maximum(bend, least))),)
-
-        return self._rows.mean(terms, tall=True)[0].to_array()

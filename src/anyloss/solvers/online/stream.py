@@ -9,8 +9,8 @@ from anyloss.errors import FitError, InputError
 from anyloss.problem.problem import Problem
 from anyloss.problem.settings import Settings
 from anyloss.rows import Rows
+from anyloss.solvers.online.epoch_per_batch import RuleState
 from anyloss.solvers.online.remembering import Remembered
-from anyloss.solvers.online.stepping import Stepping
 from anyloss.solvers.result import Fit
 from anyloss.solvers.textbook.rates import schedule
 
@@ -23,7 +23,7 @@ class Stream:
     """
 
     setup: dict[str, Any]
-    state: Remembered | Stepping
+    state: Remembered | RuleState
 
 
 def partial_fit(
@@ -34,8 +34,8 @@ def partial_fit(
 ) -> tuple[Fit, Stream]:
     """`fitted` is a model to go on from where there is no stream yet, and its rows' weight."""
     if settings.searched or settings.standardizes:
-        option = f'{settings.searched[0]}="cv"' if settings.searched else "standardize=True"
-        raise InputError(f"partial_fit cannot use {option}, which needs all the rows at once.")
+        given = f'{settings.searched[0]}="cv"' if settings.searched else "standardize=True"
+        raise InputError(f"partial_fit cannot use {given}, which needs all the rows at once.")
     problem = Problem.of(rows, settings)
     problem.rows.check_finite()
     problem = replace(problem, start=fitted[0]) if fitted else problem
@@ -50,11 +50,11 @@ def partial_fit(
         raise InputError(
             f"{changed[0]} has changed since the last partial_fit. Start a new Regressor for it."
         )
-    state: Remembered | Stepping
+    state: Remembered | RuleState
     if stream:
         state = stream.state
     elif settings.is_textbook:
-        state = Stepping(problem.start, settings.seed)
+        state = RuleState(problem.start, settings.seed)
     else:
         state = Remembered.after(*fitted) if fitted else Remembered()
     with np.errstate(all="ignore"):

@@ -10,6 +10,11 @@ from anyloss.solvers.loop import Outcome, Run
 from anyloss.solvers.textbook.rules import Rule
 from anyloss.spelling import option
 
+_FLAT = 1e-15  # of the greatest curvature; less than this is its rounding
+_AT_LIMIT = 0.999  # of the largest stable rate, which messages give to three digits
+_CLEARLY = 0.01  # the least relative difference that advice may rest on
+_BACK_AND_FORTH = 0.4  # steps that span less than this share of their length are going nowhere
+
 
 def _auto() -> str:
     return option("learning_rate", "auto")
@@ -32,7 +37,7 @@ class Basin:
 
     @property
     def is_steeper_at_start(self) -> bool:
-        return self.curvatures is not None and self.at_start > 1.01 * self.curvatures[1]
+        return self.curvatures is not None and self.at_start > (1 + _CLEARLY) * self.curvatures[1]
 
 
 def extreme_curvatures(hessian: np.ndarray) -> tuple[float, float] | None:
@@ -40,7 +45,7 @@ def extreme_curvatures(hessian: np.ndarray) -> tuple[float, float] | None:
     if not np.isfinite(hessian).all():
         return None
     values = np.linalg.eigvalsh(hessian)
-    curved = values[values > 1e-15 * abs(values).max(initial=0)]
+    curved = values[values > _FLAT * abs(values).max(initial=0)]
     return (float(curved[0]), float(curved[-1])) if len(curved) else None
 
 
@@ -62,7 +67,7 @@ def diagnose(
     `recent` are its last points. A run that ends above `ceiling` has diverged, however slowly.
     """
     limit = stable_limit(rule, basin)
-    after = f"after {run.n_iter:,} iteration{'s' * (run.n_iter != 1)}"
+    after = "after 1 iteration" if run.n_iter == 1 else f"after {run.n_iter:,} iterations"
     if run.outcome is Outcome.OUT_OF_ITERATIONS and run.objective > ceiling:
         run = replace(run, outcome=Outcome.DIVERGED, message="the objective is above its start")
     if run.outcome is Outcome.DIVERGED:
@@ -73,9 +78,9 @@ def diagnose(
     state = f"Not converged {after}" + (f" (gap {run.gap:.2g})" if run.gap == run.gap else "")
     if rate is None:
         return replace(run, message=f"{state}. {_on_schedule(run, recent, basin)}")
-    if bounces(recent) and not (limit and rate < limit * 0.999 and _settles(run)):
+    if bounces(recent) and not (limit and rate < limit * _AT_LIMIT and _settles(run)):
         cure = f'A shrinking rate such as "{rate:g} / (1 + t)" would settle.'
-        if limit and rate >= limit * 0.999:
+        if limit and rate >= limit * _AT_LIMIT:
             cure = f"A rate below {limit:.3g} would settle."
         message = f"{state}: oscillating {_where(recent)}. {cure}"
         return replace(run, outcome=Outcome.OSCILLATING, message=message)
@@ -93,13 +98,13 @@ def bounces(recent: Sequence[np.ndarray]) -> bool:
     if len(points) < 4:
         return False
     travelled = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
-    return bool(np.linalg.norm(np.ptp(points, axis=0)) < 0.4 * travelled)
+    return bool(np.linalg.norm(np.ptp(points, axis=0)) < _BACK_AND_FORTH * travelled)
 
 
 def _settles(run: Run) -> bool:
     """Whether the steps of the run's last quarter are shorter than those of the one before."""
     *_, earlier, later = np.array_split(run.history.step, 4)
-    return bool(later.max() < 0.99 * earlier.max())
+    return bool(later.max() < (1 - _CLEARLY) * earlier.max())
 
 
 def _where(recent: Sequence[np.ndarray]) -> str:
@@ -173,13 +178,13 @@ def _steps_to_arrive(run: Run, basin: Basin) -> float:
     return float(np.linalg.norm(run.x - basin.x)) / step if step else math.inf
 
 
-def _contraction(rule: Rule, pulls: np.ndarray) -> np.ndarray:
-    """What a step leaves of the error on parabolas, where rate times curvature is `pulls`.
+def _contraction(rule: Rule, steepness: np.ndarray) -> np.ndarray:
+    """What a step leaves of the error on parabolas, where rate times curvature is `steepness`.
 
     It is the largest eigenvalue of the matrix that takes (x, m) to their next values.
     """
     x, m = np.eye(2)
-    direction, _, after, _ = rule.update(pulls[..., None] * x, 0.0, m, 0.0, 1)
+    direction, _, after, _ = rule.update(steepness[..., None] * x, 0.0, m, 0.0, 1)
     if after is m:  # the rule has no momentum
         return abs(x - direction)[..., 0]
     return abs(np.linalg.eigvals(np.stack([x - direction, after], axis=-2))).max(axis=-1)

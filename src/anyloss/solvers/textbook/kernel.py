@@ -95,8 +95,8 @@ def _loop(slope: Any, update: Any, columns: int, corners: bool) -> Callable[...,
     prefetch = _prefetch()
 
     def steps(
-        X: Any, y: Any, weights: Any, values: Any, order: Any, size: int, rates: Any,
-        fixed: Any, state: Any, t: int, unit: float, weight: float, intercept: bool,
+        X: Any, y: Any, offsets: Any, weights: Any, values: Any, order: Any, size: int,
+        rates: Any, fixed: Any, state: Any, t: int, unit: float, weight: float, intercept: bool,
     ) -> None:  # fmt: skip
         """Take the rows in `order`, `size` at a time. The rows of `state` are z, m and v, and
         those of `fixed` are the columns' mean and factor, then l1, l2, lower and upper."""
@@ -114,14 +114,14 @@ def _loop(slope: Any, update: Any, columns: int, corners: bool) -> Callable[...,
                 prefetch(y.ctypes.data + coming * y.strides[0])
                 for byte in range(0, 8 * min(p, 64) + 63, 64):
                     prefetch(X.ctypes.data + coming * X.strides[0] + byte)
-                prediction = 0.0
+                eta = offsets[i]
                 for j in range(p):
                     x[j] = (X[i, j] - fixed[0, j]) * fixed[1, j]
-                    prediction += x[j] * z[j]
-                pull = slope(y[i], level, prediction, values, i) * (weights[i] * share)
-                level_g -= pull if intercept else 0.0
+                    eta += x[j] * z[j]
+                row_slope = slope(y[i], level, eta, values, i) * (weights[i] * share)
+                level_g -= row_slope if intercept else 0.0
                 for j in range(p):
-                    g[j] -= pull * x[j]
+                    g[j] -= row_slope * x[j]
             square = level_g * level_g
             for j in range(p):
                 square += g[j] * g[j]
@@ -141,7 +141,7 @@ def _loop(slope: Any, update: Any, columns: int, corners: bool) -> Callable[...,
     def read(dimensions: int, layout: str = "A", kind: Any = types.float64) -> Any:
         return types.Array(kind, dimensions, layout, readonly=True)
 
-    rows = read(2, "C"), read(1), read(1), read(2), read(1, "C", types.intp), types.intp
+    rows = read(2, "C"), read(1), read(1), read(1), read(2), read(1, "C", types.intp), types.intp
     numbers = types.intp, types.float64, types.float64, types.boolean
     return _jit(
         steps, types.void(*rows, read(1, "C"), read(2, "C"), types.float64[:, ::1], *numbers)

@@ -27,8 +27,8 @@ class Schedule:
         if not usable.all():
             raise InputError(
                 f"{option('learning_rate')} is {rates[~usable][0]:g} at t = "
-                f"{steps[~usable][0]:.0f}. It must "
-                'be finite and not negative from t = 0 on, as "0.1 / (1 + t)" is.'
+                f"{steps[~usable][0]:.0f}. It must be finite and not negative from t = 0 on, as "
+                '"0.1 / (1 + t)" is.'
             )
         return rates
 
@@ -50,8 +50,7 @@ def schedule(learning_rate: object) -> Schedule | None:
     if not isinstance(learning_rate, numbers.Real) or isinstance(learning_rate, bool):
         raise InputError(
             f'{option("learning_rate")} must be "auto", a number, a formula in t or a function of '
-            "t, "
-            f"not {learning_rate!r}."
+            f"t, not {learning_rate!r}."
         )
     rate = float(learning_rate)
     if not 0 < rate < math.inf:
@@ -68,8 +67,7 @@ def _from_formula(text: str) -> Schedule | None:
     if unknown := sorted(map(str, expression.free_symbols - {symbol("t")})):
         raise InputError(
             f'{option("learning_rate")} cannot use "{unknown[0]}". Give "auto", a number, or a '
-            "formula in the "
-            'step count t, such as "0.1 / (1 + t)".'
+            'formula in the step count t, such as "0.1 / (1 + t)".'
         )
     if not expression.free_symbols:
         return schedule(float(expression))
@@ -83,6 +81,5 @@ def _called(function: Callable[[int], Any], t: int) -> float:
     except (ArithmeticError, TypeError, ValueError) as error:
         raise InputError(
             f"{option('learning_rate')} must give a number for each step count t from 0, but at t "
-            f"= {t}: "
-            f"{error}."
+            f"= {t}: {error}."
         ) from error

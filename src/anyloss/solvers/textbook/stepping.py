@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,16 @@ Shrink = Callable[[np.ndarray, Any], np.ndarray]  # the proximal step of x, at t
 ENDLESS = 1e100
 NO_MINIMUM = "There is no minimum that way: the objective falls without end."
 ROUNDING = 4 * np.finfo(float).eps
-_RISES = 10
+_RISES = 10  # in a row, before a descent is said to diverge
+_BLOWN_UP = 1e3  # it must also grow this much, since momentum from rest rises for a while too
+_ROUND = 4  # full steps to judge a rate by, since momentum and kinks both need room to go uphill
+_FASTER = 1.7  # less than a halving takes away, so the rate does not cycle between two values
+_FASTER_IF_UNEVEN = 1.5
+_SLOWER = 4  # after a stretch is undone; a second failure would cost more than caution does
+_LEAST_TRUST = 1e-30  # steps are lost in rounding long before this
+_LEAST_GAIN = 0.01  # of a round's swing; a new low by less than this is luck
+_HEADROOM = 4  # times a round's swing, by which later ones may rise above the best
+_SEARCH_RANGE = 1e6  # the first line search may differ by this factor from the guessed distance
 
 
 class Stepper:
@@ -63,69 +72,100 @@ def as_taught(evaluate: Evaluate, gap: Gap, x: np.ndarray, step: Step) -> Iterat
         x = step(x, gradient)
 
 
+class Stretch(NamedTuple):
+    """Some steps that are kept or undone together. `run` takes them at a given rate and returns
+    where they end. `rate` is the one that the data suggest, and `highest` the most that is safe."""
+
+    run: Callable[[float], np.ndarray]
+    rate: float
+    highest: float = math.inf
+
+
+class Controller:
+    """The automatic rate, whether a stretch is a full step, an epoch or a batch of partial_fit.
+
+    It runs each stretch at `trust` times the suggested rate. One that ends above the ceiling is
+    undone, and run again more slowly. After each round of `patience` stretches, the trust grows if
+    the objective fell and halves if it did not. The ceiling starts `allowance` above the start.
+    """
+
+    def __init__(
+        self,
+        evaluate: Evaluate,
+        stepper: Stepper,
+        x: np.ndarray,
+        patience: int = 1,
+        allowance: float = 0.0,
+    ) -> None:
+        self._evaluate, self._stepper, self._patience = evaluate, stepper, patience
+        self.x, (self.objective, self.gradient) = x, evaluate(x)
+        self._trust, self._streak = 1.0, 0
+        self._best, self._ceiling = self.objective, self.objective + allowance
+        self._values, self._points = [self.objective], [x]
+
+    def iterate(self, gap: Gap) -> Iterate:
+        return Iterate(self.x, self.objective, gap(self.x, self.objective, self.gradient))
+
+    def advance(self, stretch: Stretch) -> bool:
+        """Move on by one stretch. Returns False if no rate leads anywhere."""
+        if not stretch.rate > 0 or (len(self._values) > self._patience and not self._review()):
+            return False
+        stepper, ceiling = self._stepper, self._ceiling + ROUNDING * abs(self._values[0])
+        self._trust = min(self._trust, stretch.highest / stretch.rate)
+        while self._trust > _LEAST_TRUST:
+            sums = stepper.m, stepper.v, stepper.t
+            objective, gradient = self._evaluate(x := stretch.run(self._trust * stretch.rate))
+            if objective <= ceiling:
+                self.x, self.objective, self.gradient = x, objective, gradient
+                self._values.append(objective)
+                self._points.append(x)
+                return True
+            stepper.m, stepper.v, stepper.t = sums
+            stepper.halt()
+            self._trust, self._streak = self._trust / _SLOWER, 0
+        return False
+
+    def _review(self) -> bool:
+        """End a round. Returns whether it moved at all."""
+        values, points, noise = self._values, self._points, ROUNDING * abs(self._values[0])
+        travelled = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+        is_onward = np.linalg.norm(self.x - points[0]) > travelled / 2
+        lowest, highest = min(values[1:]), max(values)
+        if (np.diff(values) <= noise).all() and (is_onward or self.objective < values[0] - noise):
+            self._trust *= _FASTER
+        elif lowest < self._best - _LEAST_GAIN * (highest - self._best):
+            self._streak += 1
+            self._trust *= _FASTER_IF_UNEVEN if self._streak > 2 else 1.0
+        else:
+            self._trust, self._patience, self._streak = self._trust / 2, self._patience + 1, 0
+        self._best = min(self._best, lowest)
+        self._ceiling = min(self._ceiling, self._best + _HEADROOM * (highest - self._best))
+        self._values, self._points = [self.objective], [self.x]
+        return bool(travelled)
+
+
 def tuned(
     evaluate: Evaluate, gap: Gap, x: np.ndarray, stepper: Stepper, reach: float
 ) -> Iterator[Iterate]:
-    """The rule at a rate that grows while the objective falls, and shrinks when it stops falling.
-
-    The rate is judged over rounds of steps, because momentum and kinks both need room to go
-    uphill. `reach` is a guess at the distance to the minimum.
-    """
-    objective, gradient = evaluate(x)
-    yield Iterate(x, objective, gap(x, objective, gradient))
-    stepper.unit = float(np.linalg.norm(gradient)) or 1.0
-    rate = _first_rate(evaluate, x, objective, gradient, stepper, reach)
-    best, ceiling, patience, streak = objective, objective, 4.0, 0
-    while True:
-        values, points = [objective], [x]
-        noise = ROUNDING * abs(objective)
-        while len(values) <= patience:
-            sums = stepper.v, stepper.t
-            ahead = stepper.step(x, gradient, rate)
-            value, slope = evaluate(ahead)
-            if value <= ceiling + noise:
-                x, objective, gradient = ahead, value, slope
-                values.append(objective)
-                points.append(x)
-                yield Iterate(x, objective, gap(x, objective, gradient))
-            elif rate == 0:
-                return
-            else:
-                rate, streak, (stepper.v, stepper.t) = rate / 2, 0, sums
-                stepper.halt()
-        travelled = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
-        if not travelled:
-            return
-        lowest, onward = min(values[1:]), np.linalg.norm(x - points[0]) > travelled / 2
-        if (np.diff(values) <= noise).all() and (onward or objective < values[0] - noise):
-            rate *= 1.7
-        elif lowest < best - 0.01 * (max(values) - best):
-            streak += 1
-            rate *= 1.5 if streak > 2 else 1.0
-        else:
-            rate, patience, streak = rate / 2, patience + 1, 0
-        best = min(best, lowest)
-        ceiling = min(ceiling, best + 4 * (max(values) - best))
-
-
-def _first_rate(
-    evaluate: Evaluate,
-    x: np.ndarray,
-    objective: float,
-    gradient: np.ndarray,
-    stepper: Stepper,
-    reach: float,
-) -> float:
-    """The rate at which a steady gradient would go half as far as a line search does."""
+    """Full steps at the automatic rate. The suggested one takes a steady gradient half as far as
+    a line search from the start goes. `reach` is a guess at the distance to the minimum."""
+    control = Controller(evaluate, stepper, x, _ROUND)
+    yield control.iterate(gap)
+    stepper.unit = float(np.linalg.norm(gradient := control.gradient)) or 1.0
     down = -reach * gradient / stepper.unit
 
     def at(length: float) -> Trial[None]:
         value, slope = evaluate(x + length * down)
         return Trial(length, value, float(slope @ down), None)
 
-    length = search(at, Trial(0.0, objective, float(gradient @ down), None), longest=1e6).length
-    move = float(np.linalg.norm(stepper.steady_gain(gradient) * gradient))
-    return (length or 1e-6) * reach / 2 / (move or 1.0)
+    start = Trial(0.0, control.objective, float(gradient @ down), None)
+    distance = reach * (search(at, start, longest=_SEARCH_RANGE).length or 1 / _SEARCH_RANGE)
+    move = float(np.linalg.norm(stepper.steady_gain(gradient) * gradient)) or 1.0
+    step = Stretch(
+        lambda rate: stepper.step(control.x, control.gradient, rate), distance / 2 / move
+    )
+    while control.advance(step):
+        yield control.iterate(gap)
 
 
 class Guard:
@@ -151,9 +191,8 @@ class Guard:
             keep(iterate.x)
             yield iterate
             if objective > last:
-                # A rise from rest also looks like this for a while, so it must grow a thousandfold.
                 rises += 1
-                far = far if rises > 1 else first + 1e3 * max(objective - last, abs(first))
+                far = far if rises > 1 else first + _BLOWN_UP * max(objective - last, abs(first))
                 if rises >= _RISES and objective > far:
                     raise Stop(Outcome.DIVERGED, "the objective grows with every step")
             else:
