@@ -21,7 +21,7 @@ LOSSES = {
 }
 
 
-def plain(n, p):
+def normal(n, p):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, p))
     return X, X @ rng.normal(size=p) + rng.standard_normal(n)
@@ -56,7 +56,7 @@ def stochastic(n=1_000_000, p=20):
         *("table", "loss", "anyloss", "SGDRegressor", "speed-up"),
         *("anyloss, 5 epochs", "SGDRegressor, 5 epochs"),
     )
-    for name, (X, y) in {"normal": plain(n, p), "skewed, rare flags": realistic(n, p)}.items():
+    for name, (X, y) in {"normal": normal(n, p), "skewed, rare flags": realistic(n, p)}.items():
         for row in stochastic_rows(name, standardized(X)[0], y):
             table.add(*row)
     return table
@@ -86,7 +86,8 @@ def five_points():
 
     table = Table(
         "The textbook loop",
-        "1,000 steps of `gd` at rate 0.01 on five points of y = 2x + 3.",
+        "1,000 steps of `gd` at rate 0.01 on five points of y = 2x + 3. "
+        "For squared loss anyloss steps on X'X, where the NumPy loops read the rows at each step.",
         *("code", "time", "slope reached", "speed-up of anyloss"),
     )
     own_time, slope = seconds(own)
@@ -114,7 +115,7 @@ def standard_functions():
             scipy.optimize.minimize(function, start),
         ]
         solved += [result.fun <= SOLVED for result in results]
-        values = (f"{result.fun:.0e}" + " \\*" * (not result.success) for result in results)
+        values = (f"{result.fun:.0e}" + ("" if result.success else " \\*") for result in results)
         table.add(function.__name__.replace("_", " "), len(start), *values)
     table.add(f"**solved, of {len(FUNCTIONS)}**", "", *solved)
     return table

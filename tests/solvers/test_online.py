@@ -101,6 +101,15 @@ def test_data_frames_keep_the_first_batchs_levels():
         model.partial_fit(frame.assign(city="c"), y)
 
 
+@pytest.mark.parametrize("size", [130, 700])
+def test_categories_of_many_levels_are_exact_under_squared_loss(size):
+    at = np.arange(4000)
+    frame = pd.DataFrame({"shop": pd.Categorical(at % 45), "size": Z[:, 0], "day": at % 7})
+    frame["day"] = "day " + frame["day"].astype(str)
+    model = fed(Regressor(), size, frame)
+    np.testing.assert_allclose(model.coef_, Regressor().fit(frame, y).coef_, rtol=1e-6)
+
+
 @pytest.mark.parametrize("optimizer", ["auto", "adam"])
 def test_a_bad_batch_spoils_nothing(optimizer):
     model, twin = (fed(Regressor(optimizer=optimizer), 600, X[:1200], y[:1200]) for _ in range(2))

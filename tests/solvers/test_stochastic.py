@@ -94,6 +94,19 @@ def test_one_epoch_on_a_long_table_knows_its_gap(rare):
     assert model.gap_ == pytest.approx(excess(X, y, model.coef_, model.intercept_), rel=0.1)
 
 
+def test_an_estimated_gap_says_so_and_is_never_what_converges():
+    X, y = table(200_000)
+    rows = from_arrays(X, y)
+    short = fit(rows, Settings(batch_size=100, max_iter=1))
+    assert not short.converged
+    assert "The gap is an estimate" in short.message
+    loose = fit(rows, Settings(batch_size=100, max_iter=1, tol=0.01))
+    assert loose.converged
+    assert "estimate" not in loose.message
+    left = excess(X, y, loose.coef, loose.intercept)
+    assert loose.gap == pytest.approx(left / (1 + left), rel=1e-6)
+
+
 def test_a_missing_value_outside_the_sample_is_named():
     X, y = table(200_000)
     X[777, 2] = np.nan

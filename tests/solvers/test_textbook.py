@@ -1,9 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 from anyloss import ConvergenceWarning, FitError, InputError, Notice, Regressor, minimize
 from anyloss.problem.losses import NAMED
+from anyloss.rows import Rows
+from anyloss.solvers.default import solve
+from anyloss.solvers.loop import Outcome
+from anyloss.solvers.textbook import by_rule, optimum
 from anyloss.solvers.textbook.rules import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -178,3 +184,37 @@ def test_a_rule_does_not_claim_the_smallest_coefficients_for_aliased_columns():
     with pytest.warns(Notice, match="aliased.*a named rule may end at other values"):
         model = Regressor(optimizer="gd", start=[5, 0, 0]).fit(np.c_[X5, X5], FIVE)
     assert model.coef_ == pytest.approx([2.8, -2.2], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("n", "options"),
+    [
+        (300, {"optimizer": "gd"}),
+        (300, {"learning_rate": 1e-13}),
+        (300, {"loss": "tukey", "optimizer": "adam"}),
+        (300, {"loss": "absolute", "batch_size": 8, "l1": 0.01}),
+        (300, {"loss": "cauchy(2)", "link": "log", "batch_size": 8}),
+        (200_000, {"batch_size": 1000}),
+    ],
+)
+def test_the_default_optimizers_answer_has_no_say_in_the_steps(monkeypatch, n, options):
+    X, y = unscaled(n)
+
+    def corrupted(problem, tol):
+        found = solve(problem, tol)
+        return replace(found, x=found.x * 1.001, outcome=Outcome.STALLED)
+
+    honest = Regressor(max_iter=4, **options).fit(X, y)
+    monkeypatch.setattr(by_rule, "solve", corrupted)
+    monkeypatch.setattr(optimum, "solve", corrupted)
+    misled = Regressor(max_iter=4, **options).fit(X, y)
+    assert np.isfinite(honest.gap_)
+    assert np.isnan(misled.gap_)
+    np.testing.assert_array_equal(misled.history_.coefficients, honest.history_.coefficients)
+
+
+def test_squared_loss_steps_without_a_pass_for_each_step(monkeypatch):
+    original, passes = Rows.sum, []
+    monkeypatch.setattr(Rows, "sum", lambda *a, **k: passes.append(1) or original(*a, **k))
+    assert Regressor(learning_rate=0.01, max_iter=1000).fit(X5, LINE).n_iter_ == 1000
+    assert len(passes) < 20

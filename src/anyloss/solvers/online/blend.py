@@ -11,7 +11,7 @@ import numpy as np
 
 from anyloss.problem.curvature import Factored
 from anyloss.problem.objective import Hessian, Objective, Point, Step
-from anyloss.problem.passes import RowLoss, point_of, undefined
+from anyloss.problem.passes import RowLoss, curvatures, point_of, undefined
 from anyloss.problem.problem import Problem
 from anyloss.problem.scaling import Scaling
 from anyloss.rows import Block, Gram, Rows
@@ -102,12 +102,17 @@ class Blend(Objective):
 
     def influence(self, model: np.ndarray) -> np.ndarray:
         """For each row, how far its eta would move if one more row like it came, with a slope as
-        large as those that shape the fit. For rare events that is about 1 / (2 * events)."""
+        large as those that shape the fit. For rare events that is about 1 / (2 * events).
+
+        It is at least the row's leverage, since a row that is fitted by itself has no slope.
+        """
         rows, block, theta = self._scaled.rows, self._scaled.sample, self.scaling.from_user(model)
-        slopes = abs(block.weighted(self._rounded.at(block, theta).slope()))
+        applied = self._rounded.at(block, theta)
+        slopes = abs(block.weighted(applied.slope()))
+        typical = slopes.dot(slopes) / (slopes.sum() or 1.0)
         curvature = self.curvature(Hessian(self._hessian(rows, theta), 1.0), 0.0)
         leverage = curvature.leverage(block.matrix) / (self._past.weight + rows.weight)
-        return leverage * slopes.dot(slopes) / (slopes.sum() or 1.0)
+        return leverage * np.maximum(typical, curvatures(applied, block))
 
     def summed_up(self, model: np.ndarray, chosen: np.ndarray) -> Past:
         """The past with the `chosen` rows added to it, as they are about this model."""

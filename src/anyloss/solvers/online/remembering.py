@@ -22,6 +22,7 @@ MAX_COLUMNS = 2000
 _MAX_STEPS = 50
 _MIN_WAITING, _ROWS_A_COLUMN = 500, 10  # rows that it takes to trust a model at all
 _MAX_WAITING, _MAX_WAITING_CELLS = 50_000, 2**22  # which bounds the memory and time of a call
+_SETTLED = 1e-6  # the gap within which a model is near enough its minimum to sum rows up about
 _MAX_INFLUENCE = 0.05  # about ten events' worth, which places eta to within a third
 _MAX_FORCED = 0.1  # the share of the past that may have been summed up too soon
 
@@ -58,7 +59,14 @@ class Remembered:
         if len(block) < least or result.outcome.failed:
             # A copy, since the caller may fill the same array with the next batch.
             return result, replace(self, waiting=block.take(np.arange(len(block))), model=result.x)
-        return result, self._after(result, problem, block, room)
+        following = self._after(result, problem, block, room, settings.tol)
+        if self.past and self.forced > _MAX_FORCED * self.past.weight:
+            message = (
+                "Not converged: earlier rows were summed up before they could settle the model, as "
+                f"when events are very rare. Use fit on all the rows, or add {option('l2')}."
+            )
+            result = replace(result, gap=math.nan, outcome=Outcome.STALLED, message=message)
+        return result, following
 
     def _with_waiting(self, block: Block) -> Block:
         blocks = [block] if self.waiting is None else [self.waiting, block]
@@ -72,22 +80,18 @@ class Remembered:
             for state in newton(blend, State(blend.start), tol)
         )
         run = descend(steps, tol=tol, max_iter=settings.max_iter or _MAX_STEPS)
-        if self.forced > _MAX_FORCED * past.weight and not run.outcome.failed:
-            message = (
-                "Not converged: earlier rows were summed up before they could settle the model, as "
-                f"when events are very rare. Use fit on all the rows, or add {option('l2')}."
-            )
-            run = replace(run, gap=math.nan, outcome=Outcome.STALLED, message=message)
         return Fit.of(problem, run, blend.loss, [])
 
-    def _after(self, result: Fit, problem: Problem, block: Block, room: int) -> "Remembered":
+    def _after(
+        self, result: Fit, problem: Problem, block: Block, room: int, tol: float
+    ) -> "Remembered":
         """Under a link a row's curvature changes severalfold with each unit of eta. So a row waits
         for as long as its eta is in doubt, or the quadratic would misstate it for ever after."""
         model = result.x
         blend = Blend(problem, block, self.past or Past(model, 0.0), model)
         if problem.loss.is_in_residual:
             doubt = np.zeros(len(block))
-        elif self.past is None and math.isnan(result.gap):  # there is no minimum yet
+        elif not result.gap <= max(tol, _SETTLED):
             doubt = np.full(len(block), np.inf)
         else:
             doubt = blend.influence(model)
