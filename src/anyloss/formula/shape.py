@@ -32,7 +32,8 @@ def kinks(curve: Curve) -> list[Kink]:
         real = (abs(jump) > 1e-10 * slopes) & ~np.any(np.broadcast_arrays(False, *counted), axis=0)
         if real.any():
             found.append(Kink(np.where(real, at, np.inf), np.where(real, jump / 2, 0), blur))
-    return [kink._replace(at=np.nan_to_num(kink.at, posinf=0)) for kink in found]
+    # A row may have no kink, as when a log link can never reach its y of zero.
+    return [Kink(*(np.nan_to_num(field, posinf=0) for field in kink)) for kink in found]
 
 
 def check_joins(curve: Curve, numbers: Any = None) -> None:
