@@ -171,3 +171,10 @@ def test_batches_start_from_an_objective_of_zero():
     y = X @ [1.0, 2.0]
     model = Regressor("y*p", l2=1, fit_intercept=False, batch_size=50, max_iter=20).fit(X, y)
     assert model.coef_ == pytest.approx(-X.T @ y / 2000, rel=0.01)
+
+
+def test_a_stream_with_zeros_has_its_quantile_under_a_log_link():
+    counts = np.random.default_rng(3).poisson(np.sqrt(MEANS))
+    model, exact = (Regressor("quantile(0.8)", link="log") for _ in range(2))
+    assert fed(model, 100, counts).converged_
+    assert model.coef_ == pytest.approx(exact.fit(X, counts).coef_, abs=0.03)
