@@ -31,12 +31,9 @@ def kinks(curve: Curve) -> list[Kink]:
         counted = [abs(at - earlier.at) <= blur for earlier in found]
         real = (abs(jump) > 1e-10 * slopes) & ~np.any(np.broadcast_arrays(False, *counted), axis=0)
         if real.any():
-            found.append(
-                Kink(
-                    np.where(real, at, np.inf), np.where(real, jump / 2, 0), np.where(real, blur, 0)
-                )
-            )
-    return [kink._replace(at=np.nan_to_num(kink.at, posinf=0)) for kink in found]
+            found.append(Kink(np.where(real, at, np.inf), np.where(real, jump / 2, 0), blur))
+    # A row may have no kink, as when a log link can never reach its y of zero.
+    return [Kink(*(np.nan_to_num(field, posinf=0) for field in kink)) for kink in found]
 
 
 def check_joins(curve: Curve, numbers: Any = None) -> None:
