@@ -253,3 +253,21 @@ def test_order_storage_and_a_negligible_penalty_change_no_objective(
     costs += [cost(frame, l1={"other": 1e-12}), cost(frame, l2={"other": 1e-12})]
     costs += [cost(frame, bounds={"other": (-1e6, 1e6)})]
     assert costs == pytest.approx([min(costs)] * len(costs), rel=1e-7, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "exp(p) - y*p"},
+        {"loss": "p - y*log(p)", "link": "log"},
+        {"link": "log"},
+        {"loss": "absolute", "link": "log"},
+    ],
+    ids=str,
+)
+def test_a_table_of_counts_that_is_fitted_exactly_but_for_an_empty_cell(options):
+    frame, counts = pd.DataFrame({"cell": list("abcd")}), np.array([5, 0, 3, 12])
+    with pytest.warns(Notice, match='no finite coefficient for "cell=b"'):
+        model = Regressor(**options).fit(frame, counts)
+    assert model.converged_
+    assert np.exp(model.intercept_ + np.append(0, model.coef_)) == pytest.approx(counts, abs=1e-4)

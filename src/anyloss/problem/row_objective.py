@@ -107,7 +107,8 @@ class RowObjective(Objective):
         """One wild row or an added constant can swell the objective. The slopes are not swollen by
         them, so the coefficients are as exact as without."""
         of_slopes = point.mean_squared_slope / hessian.level + self.penalty.value(point.theta)
-        return min(abs(point.value), of_slopes)
+        least = hessian.level * self.geometry.typical.least_noise**2
+        return min(abs(point.value), of_slopes + least)
 
     def gap(self, point: Point, step: Step) -> float:
         magnitude, last_digits = self.magnitude(point, step.hessian), 4 * EPSILON * point.theta

@@ -11,24 +11,28 @@ from anyloss.rows import Block
 
 WILD = 1000  # times the typical distance from the median; no fit is led by a value beyond that
 _ROWS = 256
+_LEAST_NOISE = 1e-3
 _REACH = 40.0  # of arcsinh, which covers 1e17 either way
 
 
 class Typical(NamedTuple):
     """`constant` is about the best eta for every row, and `unit` the size of an ordinary eta.
-    Targets outside `low` to `high` are wild."""
+    Targets outside `low` to `high` are wild. A fit that leaves next to no noise is judged as if
+    eta had this much `least_noise`, or a row that is separated would keep it going for ever."""
 
     constant: float
     unit: float
     low: float = -math.inf
     high: float = math.inf
+    least_noise: float = 0.0
 
     @classmethod
     def of(cls, loss: Loss, block: Block) -> "Typical":
         block = block.thinned(_ROWS)
         if not loss.is_in_residual:
             constant = _best_constant(loss, block)
-            return cls(constant, abs(constant) or 1.0)
+            unit = abs(constant) or 1.0
+            return cls(constant, unit, least_noise=_LEAST_NOISE * min(unit, 1.0))
         y = block.target
         middle = median(y)
         reach = WILD * _usual_size(y - middle) or math.inf

@@ -42,7 +42,7 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
 def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
     """The sample's fit on the link's scale, with wild targets drawn in. It is the flat model if a
     penalty or the loss's own scale would take the answer far from that."""
-    moments, curvature, (constant, _, low, high) = (
+    moments, curvature, (constant, _, low, high, _) = (
         geometry.moments,
         geometry.curvature,
         geometry.typical,
