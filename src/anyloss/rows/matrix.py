@@ -137,6 +137,13 @@ class Matrix:
             squares = np.einsum("i,ij,ij->j", v, X.dense, X.dense)
         return self._in_order([squares, *(part.gram_diagonal(v) for part in X.sparse)], v)
 
+    def level_cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row, column and value of each cell in the `levels`. A row has at most one."""
+        if not self.levels:
+            return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
+        cells = self.sparse[-1].to_scipy().tocoo()
+        return cells.row, self._places()[-self.levels :][cells.col], cells.data
+
     def take(self, index: slice | np.ndarray) -> "Matrix":
         """These rows."""
         sparse = tuple(part.take(index) for part in self.sparse)
