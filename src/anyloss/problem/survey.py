@@ -99,7 +99,9 @@ def _measured(geometry: Geometry, problem: Problem, most: float) -> Geometry:
     curvature: Factored | Substituted = Factored(gram.plus_diagonal(ridge))
     if not (most * (ridge + lasso) > gram.diagonal)[: sample.p].all():
         stiffened = Factored(gram.plus_diagonal(ridge + lasso)) if lasso.any() else curvature
-        if not factor_of(stiffened).inflation < most:
+        factor = factor_of(stiffened)
+        # Inflation overlooks an eliminated level that has no rows.
+        if not (factor.inflation < most and (geometry.is_sampled or factor.gram.levels.all())):
             dependencies, gram = Dependencies.of(
                 sample, gram, ridge, geometry.scaling.shift, least=10 / min(most, _MAX_INFLATION)
             )
