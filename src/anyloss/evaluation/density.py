@@ -6,6 +6,7 @@ estimate). The window follows each row's noise, which need not be the same for a
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -17,7 +18,7 @@ from anyloss.problem.links import IDENTITY
 from anyloss.problem.losses import Loss
 from anyloss.problem.medians import quantile, robust_scale
 from anyloss.problem.typical import best_arguments
-from anyloss.rows import Block, Matrix
+from anyloss.rows import Block, Matrix, Rows
 
 _SAMPLE = 2**17
 _WIDTHS = np.geomspace(1, 1000, 121)
@@ -73,7 +74,7 @@ class Window:
     def curvature(self, block: Block, leverage: np.ndarray) -> np.ndarray:
         """A row of high leverage has few like it in the window, so it leans on the whole table."""
         r, noise = self.located(block)
-        # The fit passes close to such a row, which makes its noise look smaller than it is.
+        # The fit passes close to such a row, which makes its noise sample smaller than it is.
         noise = np.maximum(noise, self.scale * np.minimum(_LEAST_NOISE * np.sqrt(leverage), 1))
         own = _averaged(self.loss, block, r, self.width * noise)
         pooled = self.level * _typical(self.loss, block, noise)
@@ -89,29 +90,27 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
         return None
     rows, n = design.rows, design.effective_n
     window = _with_noise(design, loss, theta)
-    located = window.located
-    look = rows.view(lambda b: b.with_matrix(Matrix(np.column_stack(located(b))))).sample(_SAMPLE)
-    r, noise = look.matrix.to_array().T
-    curve, count = loss.on(look), design.rank
-    total = look.census()[1]
+    sample, (r, noise) = _sampled(rows, window.located)
+    curve, count = loss.on(sample), design.rank
+    total = sample.census()[1]
 
     def averaged(width: float) -> np.ndarray:
-        return _averaged(loss, look, r, width * noise)
+        return _averaged(loss, sample, r, width * noise)
 
     usual = 3 * n ** (-1 / 3)
-    if not loss.kinks(look):
-        own = _effective_share(look, curve.curvature(r))
-        if own > _effective_share(look, averaged(usual)) / 2:
+    if not loss.kinks(sample):
+        own = _effective_share(sample, curve.curvature(r))
+        if own > _effective_share(sample, averaged(usual)) / 2:
             return None
     if n < _LEAST_ROWS_EACH * count:
         raise _no_density(f"the evidence is worth only {n:.3g} rows, for {count:,} parameters")
-    on_kink = _on_kink(loss, look, r, noise)
-    tied = look.total(on_kink) / total
+    on_kink = _on_kink(loss, sample, r, noise)
+    tied = sample.total(on_kink) / total
     if on_kink.all() or (tied > 0.05 and on_kink.sum() > 10 * count):
         raise _no_density(f"{tied:.0%} of the rows lie exactly on the fit")
 
     slope = curve.value_and_slope(r)[1]
-    under, over = (look.total(side & ~on_kink) / total for side in (slope > 0, slope < 0))
+    under, over = (sample.total(side & ~on_kink) / total for side in (slope > 0, slope < 0))
     if not (under and over):
         raise _no_density("the loss has no slope on one side of the fit")
 
@@ -120,20 +119,20 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
     wanted = min(_share_to_use(min(under, over), n) + 2 * drawn, 0.8)
     shares = {}
     for width in usual / 4 * _WIDTHS:
-        shares[width] = _effective_share(look, averaged(width) * noise)
+        shares[width] = _effective_share(sample, averaged(width) * noise)
         if shares[width] >= wanted:
             break
     else:  # rows of very unequal cost never share the curvature that evenly
         width = next(w for w, share in shares.items() if share >= max(shares.values()) / 2)
     if not (share := shares[width]):
-        raise _no_density("no row lies near a bend of the loss")
-    typical = look.total(_typical(loss, look, noise))
+        raise _no_density("no row lies where the loss curves")
+    typical = sample.total(_typical(loss, sample, noise))
     tail = min(under, over) + tied / 2
     return replace(
         window,
         width=width,
         share=share,
-        level=look.total(averaged(width)) / typical if typical > 0 else 0.0,
+        level=sample.total(averaged(width)) / typical if typical > 0 else 0.0,
         correction=(1 - min(drawn / share, 0.5)) * _sharpening(tail, width, drawn),
         tail=tail,
         # A density found from m rows is as uncertain as a deviation found from m / 2.
@@ -146,15 +145,15 @@ def _with_noise(design: Design, loss: Loss, theta: np.ndarray) -> Window:
     rows = design.rows
 
     def miss(block: Block) -> np.ndarray:
-        return loss.argument(block, theta) - _best(loss, block, loss.argument(block, theta))
+        r = loss.argument(block, theta)
+        return r - _best(loss, block, r)
 
-    look = rows.view(lambda b: b.with_matrix(Matrix(miss(b)[:, None]))).sample(_SAMPLE)
-    total = look.census()[1]
-    misses = look.matrix.to_array()[:, 0]
-    centre = quantile(misses, total / 2, look.weights)
+    sample, (misses,) = _sampled(rows, lambda block: [miss(block)])
+    total = sample.census()[1]
+    centre = quantile(misses, total / 2, sample.weights)
     sizes = abs(misses - centre)
-    scale = robust_scale(sizes, look.weights)
-    mean = look.total(sizes) / total
+    scale = robust_scale(sizes, sample.weights)
+    mean = sample.total(sizes) / total
     if scale <= 1e-6 * min(mean, design.geometry.typical.unit):  # over half the rows lie on the fit
         scale = mean
 
@@ -162,8 +161,17 @@ def _with_noise(design: Design, loss: Loss, theta: np.ndarray) -> Window:
         size = np.minimum(abs(miss(block) - centre), 4 * scale)
         return (block.transposed(block.weighted(size)),)
 
-    noise_coef = design.inverse @ rows.mean(capped)[0] * math.sqrt(math.pi / 2)
+    noise_coef = design.inverse.times(rows.mean(capped)[0]) * math.sqrt(math.pi / 2)
     return Window(loss, theta, noise_coef, scale or 1e-100)
+
+
+def _sampled(
+    rows: Rows, vectors: Callable[[Block], Sequence[np.ndarray]]
+) -> tuple[Block, np.ndarray]:
+    """Some of the rows, and the `vectors` for them. Their columns are not gathered."""
+    narrow = rows.view(lambda block: block.with_matrix(Matrix(np.column_stack(vectors(block)))))
+    sample = narrow.sample(_SAMPLE)
+    return sample, sample.matrix.to_array().T
 
 
 def _averaged(loss: Loss, block: Block, r: np.ndarray, reach: np.ndarray) -> np.ndarray:

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.evaluation.inverse import Inverse
+from anyloss.evaluation.covariance import Influence, Inverse
 from anyloss.keys import GROUPS
+from anyloss.problem.dependencies import factor_of
 from anyloss.problem.geometry import Geometry, is_small
 from anyloss.problem.losses import Loss
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
-from anyloss.problem.survey import MAX_FACTORED, survey
-from anyloss.rows import Block, Rows
+from anyloss.problem.survey import MAX_BORDER, MAX_FACTORED, survey
+from anyloss.rows import Block, Gram, Rows
 from anyloss.rows.local import height
+from anyloss.rows.table import Summand, Terms, add
 
 _MAX_INFLATION = 1e3  # on a small table, errors keep nearly all their digits at no cost
+_MAX_STRAY = 1e-6  # what rounding adds to a null vector's entries is far less
 
 
 class Withheld(Exception):
@@ -42,47 +45,51 @@ class Weighting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`geometry` is measured on every row. `aliased` marks the coefficients, and then any
-    intercept, that the columns do not tell apart, and `rank` counts the independent ones.
+    """`geometry` is measured on every row. `gram` is the mean of x x', and `inverse` its inverse.
 
     It holds the rows, so a function that is sent to them takes only the parts that it needs.
     """
 
     geometry: Geometry
-    aliased: np.ndarray
-    rank: int
+    gram: Gram
+    inverse: Inverse
     weighting: Weighting
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, intercept: bool, counts: bool) -> "Design":
-        _check_size(rows, rows.p + intercept, counts)
+        _check_rows(rows, rows.p + intercept, counts)
         problem = Problem(rows, loss, intercept, Penalty.ridge(np.zeros(rows.p + intercept)))
-        geometry = survey(
-            problem, whole=True, exact=True, most=_MAX_INFLATION if is_small(rows) else None
-        )
-        found = geometry.dependencies
-        if not (rank := int(np.sum(~found.idle))):
+        most = _MAX_INFLATION if is_small(rows) else None
+        geometry = survey(problem, whole=True, exact=True, most=most)
+        if geometry.gram is None or geometry.curvature is None:
+            raise Withheld(
+                f"they need a factor of X'X, which is limited to {MAX_FACTORED:,} columns beside "
+                f"the largest category, and to {MAX_BORDER:,} pairs of such a column and a level"
+            )
+        if (idle := geometry.dependencies.idle).all():
             raise Withheld("every column is zero")
-        aliased = found.undetermined(intercept, geometry.scaling.shift)
-        return cls(geometry, aliased, rank, Weighting(counts, rows.weight))
+        inverse = Inverse.of_factor(factor_of(geometry.curvature), idle)
+        return cls(geometry, geometry.gram, inverse, Weighting(counts, rows.weight))
 
     @cached_property
     def rows(self) -> Rows:
         """In the working coordinates."""
-        found, rows = self.geometry.dependencies, self.geometry.rows
-        if found.is_full_rank and not len(found.weak.columns):
-            return rows
-        kept = np.flatnonzero(~found.idle)
-
-        def working(block: Block) -> Block:
-            X = found.applied(block.matrix).scaled(np.ones(len(block)))
-            return block.with_matrix(X.with_columns(kept))
-
-        return rows.view(working)
+        applied = self.geometry.dependencies.applied
+        return self.geometry.rows.view(lambda block: block.with_matrix(applied(block.matrix)))
 
     def theta(self, model: np.ndarray) -> np.ndarray:
         found = self.geometry.dependencies
-        return found.backward.times(self.geometry.scaling.from_user(model))[~found.idle]
+        return found.backward.times(self.geometry.scaling.from_user(model)) * ~found.idle
+
+    @property
+    def rank(self) -> int:
+        return int(np.sum(~self.geometry.dependencies.idle))
+
+    @property
+    def aliased(self) -> np.ndarray:
+        """The coefficients, and then any intercept, that the columns do not tell apart."""
+        scaling = self.geometry.scaling
+        return self.geometry.dependencies.undetermined(scaling.intercept, scaling.shift)
 
     @property
     def is_grouped(self) -> bool:
@@ -98,43 +105,50 @@ class Design:
         importance = self.weighting.importance
         return 1 / self.rows.mean(lambda block: (block.total(importance(block)),))[0]
 
-    @cached_property
-    def inverse(self) -> np.ndarray:
-        """Of the mean of x x'."""
-        assert self.geometry.gram is not None
-        kept = ~self.geometry.dependencies.idle
-        return Inverse.of(self.geometry.gram.to_array()[np.ix_(kept, kept)]).matrix
+    @property
+    def height(self) -> int:
+        """How many rows to multiply by an inverse's axes at a time. The product is dense even if X
+        is not, so it should fit in the cache, unless the axes themselves do not."""
+        return max(height(len(self.gram.inner)), len(self.gram))
 
-    @cached_property
-    def transform(self) -> np.ndarray:
-        """From the working coordinates to the user's."""
-        found = self.geometry.dependencies
-        models = found.forward.times(np.eye(len(found.idle))[:, ~found.idle])
-        return np.column_stack([self.geometry.scaling.to_user(model) for model in models.T])
+    def sum(self, summand: Summand) -> Terms:
+        """Over the rows that have weight, in parts of at most `height`."""
+        most = self.height
 
-    def inverted(self, hessian: np.ndarray) -> Inverse:
+        def in_parts(block: Block) -> Terms:
+            block = block.present()
+            return add(map(summand, list(block.split(most)) or [block]))
+
+        return self.rows.sum(in_parts, tall=True)
+
+    def inverted(self, hessian: Gram) -> Inverse:
         """The inverse of a mean of curvature * x x'. Aliased directions play no part in it."""
-        if not np.isfinite(hessian).all():
+        if not np.isfinite(hessian.diagonal).all():
             raise Withheld("the loss has no finite curvature at the fit")
-        return Inverse.of(hessian)
+        return Inverse.of(hessian, self.geometry.dependencies.idle)
+
+    def to_user(self, directions: np.ndarray) -> np.ndarray:
+        """Each column, from the working coordinates. A level's own direction is left as it is."""
+        moves = self.geometry.dependencies.forward.times(directions).copy()
+        if (shift := self.geometry.scaling.shift) is not None:
+            moves[-1] -= shift @ moves[:-1]
+        return moves
+
+    def influence(self, inverse: Inverse) -> Influence:
+        return Influence.of(inverse, self.to_user(inverse.axes))
+
+    def undetermined(self, inverse: Inverse) -> np.ndarray:
+        """Which of the user's coefficients change along a direction with no curvature."""
+        if not (inverse.flat.any() or inverse.null.size):
+            return inverse.flat
+        gram, count = self.gram, len(self.gram.inner)
+        inner = gram.merged(np.eye(count), np.zeros_like(gram.border)) / inverse.scale[:, None]
+        null = np.hstack([inverse.null, inner[:, gram.split(inverse.flat)[0]]])
+        moved, sizes = (abs(self.to_user(each)).max(axis=1, initial=0) for each in (null, inner))
+        return inverse.flat | (moved > _MAX_STRAY * np.maximum(sizes, 1 / inverse.scale))
 
 
-def leverage(block: Block, inverse: np.ndarray) -> np.ndarray:
-    """x' inverse x, a few rows at a time because the product is dense even if X is not."""
-    parts = []
-    for part in short(block, len(inverse)):
-        parts.append(np.vecdot(part.times(inverse), part.matrix.to_array()))
-    return np.concatenate(parts)
-
-
-def short(block: Block, columns: int) -> list[Block]:
-    """The block in parts of which a dense matrix this wide fits in the cache."""
-    return list(block.split(height(columns))) or [block]
-
-
-def _check_size(rows: Rows, count: int, counts: bool) -> None:
-    if rows.p > MAX_FACTORED:
-        raise Withheld(f"they need a factor of X'X, which is limited to {MAX_FACTORED:,} columns")
+def _check_rows(rows: Rows, count: int, counts: bool) -> None:
     if rows.n < count:
         raise Withheld("there are more parameters than rows")
     if counts and rows.weight <= count * (1 + 1e-9):

@@ -12,22 +12,28 @@ its noise. With H the hat matrix of the units, the fit leaves unit i a noise of
 
 A coefficient's true variance adds up influence^2 * noise, and the sandwich's what is left of that.
 Within a group, influence that cancels out meets only the rows' own noise.
+
+Those sums have a term for each unit and each coefficient, which is too many for the levels of the
+largest category. So a level's own units are treated exactly. The others reach it only through the
+remaining columns: their sums are found along the principal axes of that influence, and added up
+as if the axes were independent. The first axis is usually the base level's.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.evaluation.design import Design, leverage, short
-from anyloss.evaluation.grouping import Columns, PerRow, group_sums, times_x
-from anyloss.rows import Block, Matrix
+from anyloss.evaluation.covariance import Influence, Inverse, Products, Units
+from anyloss.evaluation.design import Design
+from anyloss.evaluation.grouping import GroupProducts, PerRow, group_sums
+from anyloss.rows import Block
 from anyloss.rows.table import Terms, add
 
 # The sizes to try for the noise that a typical unit's rows share, against their own.
 _SHARED = np.r_[0, np.geomspace(0.1, 1e5, 13)]
 _NOTHING_LEFT = 1e-9  # of a unit's noise: the fit follows it wholly, and its slope is rounding
+_POWERS = 2, 2, 4, 1  # of the influence, in each of `_summands`
 
 
 class Evidence(NamedTuple):
@@ -43,78 +49,167 @@ class Evidence(NamedTuple):
 class _Units(NamedTuple):
     """Each unit occurs `copies` times, and `x` is the mean of its rows, weighted by curvature.
 
-    The rest are its part of a weighted mean over all rows: of 1, the slope, its square, the
-    curvature, and curvature * influence^2. The last is None for single rows, where x gives it.
+    The rest are its part of a weighted mean over all rows: of 1, the slope, its square and the
+    curvature. A group also has the `information`, or curvature * influence^2, along each direction,
+    and curvature * x^2 for each of its cells in the levels. For a single row, x gives both.
     """
 
     copies: np.ndarray
-    x: Block
+    x: Units
     weight: np.ndarray
     slope: np.ndarray
     square: np.ndarray
     curvature: np.ndarray
     information: np.ndarray | None = None
+    cell_information: np.ndarray | None = None
+
+
+class _Table(NamedTuple):
+    """All the units. `products` gives their sum of weight * curvature * x x', and `usual_weight`
+    is the mean weight, weighted by itself."""
+
+    sum: Callable[[Callable[[_Units], Terms]], Terms]
+    products: Callable[[], Products]
+    usual_weight: float
+
+
+class _Spillover(NamedTuple):
+    """x' H^-1 G H^-1 x, where G sums weight * curvature * x x' over the units: the variance that a
+    shared noise of 1 gives a unit's prediction.
+
+    The axes' part of that is `(x @ axes) @ (x @ partners)`. The rest needs G for each pair of
+    levels, so in the other units they are taken to meet by chance. `squares`, `sums` and `total`
+    add up each level's x^2, its x, and 1, as G does.
+    """
+
+    inverse: Inverse
+    partners: np.ndarray
+    squares: np.ndarray
+    sums: np.ndarray
+    total: float
+
+    @classmethod
+    def of(cls, table: _Table, inverse: Inverse) -> "_Spillover":
+        products, axes, count = table.products(), inverse.axes, len(inverse.axes)
+        along = products.times(axes)
+        partners = axes @ (axes.T @ along) + 2 * inverse.diagonal[:, None] * along
+
+        def terms(units: _Units) -> Terms:
+            unit, column, value = units.x.level_cells()
+            mass = units.copies * units.weight * units.curvature
+            return 1.0 * np.bincount(column, mass[unit] * value, count), mass.sum()
+
+        return cls(inverse, partners, products.diagonal, *table.sum(terms))
+
+    def at(self, units: _Units) -> np.ndarray:
+        x, mass = units.x, units.weight * units.curvature
+        unit, column, value = x.level_cells()
+        solved = self.inverse.diagonal[column] * value
+
+        def by_unit(cells: np.ndarray) -> np.ndarray:
+            return np.bincount(unit, cells, len(mass))
+
+        def between_levels(cells: np.ndarray) -> np.ndarray:
+            return by_unit(solved * cells) ** 2 - by_unit((solved * cells) ** 2)
+
+        others = np.where(self.total > mass, self.total - mass, np.inf)
+        return (
+            np.vecdot(x.times(self.inverse.axes), x.times(self.partners))
+            + by_unit(solved**2 * self.squares[column])
+            + between_levels(value) * mass
+            + between_levels(self.sums[column] - mass[unit] * value) / others
+        )
 
 
 class _Noise(NamedTuple):
-    """`inverse` is the Hessian's. `spillover` is the covariance that a shared noise of 1 gives the
-    coefficients, or None if shared noise cannot be told from the rest."""
+    """`inverse` is the Hessian's. There is no `spillover` if shared noise cannot be told from the
+    rest."""
 
-    inverse: np.ndarray
-    spillover: np.ndarray | None
+    inverse: Inverse
+    spillover: _Spillover | None
 
-    def of(self, units: _Units, shared: Any) -> tuple[np.ndarray, np.ndarray]:
+    def of(self, units: _Units, shared: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's noise, and what the fit leaves of it. `shared` may be a column of values."""
-        own = 1 + shared * units.weight
-        h = units.curvature * leverage(units.x, self.inverse)
-        left = own * (1 - 2 * h) + h
+        noise = 1 + shared * units.weight
+        h = units.curvature * self.inverse.leverage(units.x)
+        left = noise * (1 - 2 * h) + h
         if self.spillover is not None:
-            left += shared * units.curvature * leverage(units.x, self.spillover)
-        return own, np.maximum(left, 0)
+            left += shared * units.curvature * self.spillover.at(units)
+        return noise, np.maximum(left, 0)
 
 
-_Summer = Callable[[Callable[[_Units], Terms]], Terms]
-
-
-def evidence(design: Design, slope: PerRow, curvature: PerRow) -> Evidence:
-    """`curvature` is never negative, and its scale does not matter."""
-    (hessian,) = design.rows.mean(lambda b: (b.gram(b.weighted(curvature(b))),), tall=True)
-    inverse = design.inverted(hessian.to_array()).matrix
-    # x @ influence is how far a row's slope moves each coefficient, in that coefficient's errors.
-    transform = design.transform / abs(design.transform).max(axis=1)[:, None]
-    influence = inverse @ transform.T
-    influence /= np.sqrt(np.einsum("kj,jk->j", influence, transform))
+def evidence(design: Design, slope: PerRow, curvature: PerRow, inverse: Inverse) -> Evidence:
+    """`curvature` is never negative, and `inverse` is that of its mean times x x'."""
+    influence, count = design.influence(inverse), len(design.gram.inner)
+    directions, loadings = _directions(design, influence)
+    own = influence.own
     if design.is_grouped:
-        groups = _groups(design, slope, curvature, influence)
-        over_units: _Summer = partial(_over_groups, groups)
-        usual_weight = groups.weight @ groups.weight
+        table = _groups(design, slope, curvature, directions)
     else:
-        over_units = partial(_over_rows, design, slope, curvature)
-        usual_weight = 1 / design.effective_n
+        table = _rows(design, slope, curvature)
     model, shared = _Noise(inverse, None), 0.0
-    if not np.isclose(usual_weight * design.n, 1):  # groups, or rows of unequal weight
-        (gram,) = over_units(lambda u: (u.x.gram(u.copies * u.weight * u.curvature),))
-        model = _Noise(inverse, inverse @ gram.to_array() @ inverse)
-        shared = _shared_noise(over_units, model, design.n, _SHARED / usual_weight)
+    if not np.isclose(table.usual_weight * design.n, 1):  # groups, or rows of unequal weight
+        model = _Noise(inverse, _Spillover.of(table, inverse))
+        shared = _shared_noise(table, model, design.n, _SHARED / table.usual_weight)
 
     def terms(units: _Units) -> Terms:
-        copies, squares = units.copies, units.x.times(influence) ** 2
-        # For each unit of squared influence: the true variance, and what the sandwich sees of it.
-        true, seen = (units.curvature * noise for noise in model.of(units, shared))
-        if units.information is None:
-            sums = copies * true @ squares, copies * seen @ squares, copies * seen**2 @ squares**2
-            return *sums, copies * np.sqrt(true) @ np.sqrt(squares)
-        within = np.maximum(units.information - units.curvature[:, None] * squares, 0)
-        true = true[:, None] * squares + within
-        seen = seen[:, None] * squares + within * (1 - units.information)
-        return tuple(copies @ term for term in (true, seen, seen**2, np.sqrt(true)))
+        factors = units.curvature * np.array([np.ones(len(units.copies)), *model.of(units, shared)])
+        projected = units.x.times(directions)
+        summands = _summands(factors[..., None], projected, units.information)
+        # Along the axes, the deviations share out the root of the unit's whole variance.
+        variances = summands[0][:, count:]
+        whole = np.sqrt(variances.sum(axis=1, keepdims=True))
+        summands[-1][:, count:] = variances / np.where(whole > 0, whole, 1)
 
-    true, seen, seen_squared, deviations = over_units(terms)
+        unit, column, value = units.x.level_cells()
+        weights, information = loadings[column], None
+        if units.information is not None and units.cell_information is not None:
+            information = np.vecdot(units.information[unit, count:], weights**2)
+            information += own[column] ** 2 * units.cell_information
+        moved = np.vecdot(projected[unit, count:], weights) + own[column] * value
+        corrections = []
+        for power, exact, rough in zip(
+            _POWERS, _summands(factors[:, unit], moved, information), summands, strict=True
+        ):
+            excess = exact - np.vecdot(rough[unit, count:], abs(weights) ** power)
+            corrections.append(np.bincount(column, units.copies[unit] * excess, len(own)))
+        return np.array([units.copies @ each for each in summands]), np.array(corrections, float)
+
+    true, seen, seen_squared, deviations = (
+        design.gram.merged(totals[:count], np.zeros(len(design.gram.levels)))
+        + abs(loadings) ** power @ totals[count:]
+        + corrections
+        for power, totals, corrections in zip(_POWERS, *table.sum(terms), strict=True)
+    )
     # Satterthwaite's count, less the share of it that the fit has used up.
     return Evidence(seen / true, seen**2 / seen_squared * seen / true, deviations**2 / true)
 
 
-def _shared_noise(over_units: _Summer, model: _Noise, n: float, candidates: np.ndarray) -> float:
+def _directions(design: Design, influence: Influence) -> tuple[np.ndarray, np.ndarray]:
+    """x @ directions is a unit's influence on each coefficient that is not a level's, and then
+    along the levels' principal axes. With them come the coefficients' loadings on those axes, whose
+    mean square over the levels is one."""
+    inner, levels = design.gram.split(influence.loadings)
+    left, sizes, right = np.linalg.svd(levels, full_matrices=False)
+    root = np.sqrt(len(levels))
+    directions = influence.axes @ np.hstack([inner.T, right.T * sizes / root])
+    return directions, design.gram.merged(np.zeros((len(inner), len(sizes))), left * root)
+
+
+def _summands(
+    factors: np.ndarray, influence: np.ndarray, information: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
+    """What a unit adds to the true variance, to the sandwich's, to its square, and the root of the
+    first. `factors` are the unit's curvature, times 1, its noise, and what is left of that."""
+    squares = influence**2
+    true, seen = factors[1] * squares, factors[2] * squares
+    if information is not None:
+        within = np.maximum(information - factors[0] * squares, 0)
+        true, seen = true + within, seen + within * (1 - information)
+    return true, seen, seen**2, np.sqrt(true)
+
+
+def _shared_noise(table: _Table, model: _Noise, n: float, candidates: np.ndarray) -> float:
     """The likeliest ratio of the noise that a unit's rows share to their own (random effects).
 
     A single row's own noise shrinks as its weight grows, and its shared noise does not. So this
@@ -128,37 +223,48 @@ def _shared_noise(over_units: _Summer, model: _Noise, n: float, candidates: np.n
         within = units.copies @ np.maximum(units.square - between, 0)
         return within + between / left @ units.copies, np.log(left) @ units.copies
 
-    squares, log_determinant = over_units(terms)
+    squares, log_determinant = table.sum(terms)
     return float(candidates[np.argmin(n * np.log(squares) + log_determinant)])
 
 
-def _over_rows(
-    design: Design, slope: PerRow, curvature: PerRow, summand: Callable[[_Units], Terms]
-) -> Terms:
-    weighting, width = design.weighting, design.rank
+def _rows(design: Design, slope: PerRow, curvature: PerRow) -> _Table:
+    weighting = design.weighting
 
     def units(block: Block) -> _Units:
-        block = block.present()
         weight, slopes = weighting.importance(block), slope(block)
-        curved = weight * curvature(block)
-        return _Units(
-            weighting.copies(block), block, weight, weight * slopes, weight * slopes**2, curved
+        numbers = weight, weight * slopes, weight * slopes**2, weight * curvature(block)
+        return _Units(weighting.copies(block), block.matrix, *numbers)
+
+    def products(block: Block) -> Terms:
+        return (block.gram(block.weighted(weighting.importance(block) * curvature(block))),)
+
+    return _Table(
+        lambda summand: design.sum(lambda block: summand(units(block))),
+        lambda: design.rows.mean(products, tall=True)[0],
+        1 / design.effective_n,
+    )
+
+
+def _groups(design: Design, slope: PerRow, curvature: PerRow, directions: np.ndarray) -> _Table:
+    def numbers(block: Block) -> np.ndarray:
+        slopes, curved = slope(block), curvature(block)
+        information = curved[:, None] * block.times(directions) ** 2
+        return np.column_stack([np.ones(len(block)), slopes, slopes**2, curved, information])
+
+    sums, others = group_sums(design, curvature, numbers)
+    weight, slopes, squares, curved = others[:, :4].T
+    means = sums.scaled(1 / np.where(curved, curved, 1))
+    parts = [
+        _Units(
+            np.ones(len(x)),
+            x,
+            *(each[run] for each in (weight, slopes, squares, curved, others[:, 4:])),
+            cell_information=x.square * curved[run][x.group],
         )
-
-    return design.rows.sum(lambda b: add(summand(units(part)) for part in short(b, width)))
-
-
-def _over_groups(groups: _Units, summand: Callable[[_Units], Terms]) -> Terms:
-    return summand(groups)
-
-
-def _groups(design: Design, slope: PerRow, curvature: PerRow, influence: np.ndarray) -> _Units:
-    def columns(block: Block) -> Columns:
-        ones, slopes, curved = np.ones(len(block)), slope(block), curvature(block)
-        numbers = np.column_stack([ones, slopes, slopes**2, curved])
-        return [(ones, numbers), *times_x(curved, block), (curved, block.times(influence) ** 2)]
-
-    numbers, x, information = np.split(group_sums(design.rows, columns), [4, 4 + len(influence)], 1)
-    weight, slopes, squares, curved = numbers.T
-    means = Block(Matrix(x / np.where(curved, curved, 1)[:, None]), weight, None, {}, range(len(x)))
-    return _Units(np.ones(len(x)), means, weight, slopes, squares, curved, information)
+        for run, x in means.split(design.height)
+    ]
+    return _Table(
+        lambda summand: add(map(summand, parts)),
+        lambda: GroupProducts(means.scaled(np.sqrt(weight * curved))),
+        weight @ weight,
+    )

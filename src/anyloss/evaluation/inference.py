@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from anyloss.evaluation.covariance import Covariance, Influence, Inverse
 from anyloss.evaluation.density import Window, window_for
-from anyloss.evaluation.design import Design, Withheld, leverage
+from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.evidence import evidence
-from anyloss.evaluation.grouping import Columns, PerRow, group_sums, times_x
+from anyloss.evaluation.grouping import GroupProducts, PerRow, group_sums
 from anyloss.evaluation.threshold import feedback
 from anyloss.evaluation.trust import Doubt, Errors, weighed, weighed_at_kink
 from anyloss.problem.losses import Loss
@@ -20,9 +21,10 @@ def classical(design: Design, model: np.ndarray) -> Errors:
     """For least squares, with noise whose variance is in inverse proportion to a row's weight."""
     theta, freedom = design.theta(model), design.n - design.rank
     (mse,) = design.rows.mean(lambda block: (block.total(block.residual(theta) ** 2),))
-    deviations, correlation = _transformed(design.transform, design.inverse)
-    stderr = deviations * np.sqrt(mse / freedom)
-    return Errors(stderr, correlation, {Doubt.ALIASED: design.aliased}, freedom)
+    size, loadings, _, own = design.influence(design.inverse)
+    # This is H^-1 B H^-1 for B = H, without the rounding of the products.
+    covariance = Covariance(size, loadings, loadings / 2, own, design.gram)
+    return Errors(covariance.times(mse / freedom), {Doubt.ALIASED: design.aliased}, freedom)
 
 
 def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
@@ -30,52 +32,71 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
 
     The allowances for few rows and few groups are those known as HC1 and CR1.
     """
-    rows, theta = design.rows, design.theta(model)
-    n, freedom = design.n, design.n - design.rank
-    window, hat = window_for(design, loss, theta), design.inverse / design.effective_n
+    theta, n, freedom = design.theta(model), design.n, design.n - design.rank
+    window = window_for(design, loss, theta)
+    leverage, effective_n = design.inverse.leverage, design.effective_n
+    unit = loss.constant_curvature or 1.0  # so that the Hessian of squared loss is X'X itself
 
     def slope(block: Block) -> np.ndarray:
-        if window:
-            return window.slope(block)
-        return loss.at(block, theta).slope()
+        return window.slope(block) if window else loss.at(block, theta).slope() / unit
 
     def curvature(block: Block) -> np.ndarray:
         if window:
-            return window.curvature(block, leverage(block, hat))
-        return loss.at(block, theta).curvature()
+            return window.curvature(block, leverage(block.matrix) / effective_n)
+        return loss.at(block, theta).curvature() / unit
 
     def stiffness(block: Block) -> np.ndarray:
         """How firmly each row holds the fit. At a kink that does not hang on its residual."""
+        if window and loss.is_uniform:
+            return np.ones(len(block))
         return np.maximum(window.typical(block) if window else curvature(block), 0)
 
-    (hessian,) = rows.mean(lambda b: (b.gram(b.weighted(curvature(b))),), tall=True)
-    inverse, threshold = design.inverted(hessian.to_array()), feedback(design, loss, theta)
-    if not design.is_grouped:
-        count, allowance = 0, n / freedom
-        variance = _mean_products(design, slope, threshold.side)
-    else:
-        sums = group_sums(rows, lambda b: _scores(b, slope(b), threshold.side(b)))
+    inverse, is_convex = design.inverse, True
+    if not loss.constant_curvature:
+        inverse, is_convex = _inverse_hessian(design, curvature)
+    threshold = feedback(design, loss, theta)
+    axis, move = threshold.axis(inverse)
+    influence = design.influence(inverse).with_axis(axis, design.to_user(move))
+    if design.is_grouped:
+        sums, sides = group_sums(design, slope, lambda block: threshold.side(block)[:, None])
         if (count := len(sums)) < 2:
             raise Withheld("the rows are all in one group")
-        allowance = count / (count - 1) * (n - 1) / freedom
-        variance, freedom = sums.T @ sums, count - 1
-    influence = design.transform @ threshold.influence(inverse.matrix)
-    stderr, correlation = _transformed(influence, variance * allowance)
+        allowance, freedom = count / (count - 1) * (n - 1) / freedom, count - 1
+        side = sides[:, 0]
+        covariance = influence.covariance(GroupProducts(sums), sums.transposed(side), side @ side)
+    else:
+        count, allowance = 0, n / freedom
+        covariance = influence.covariance(*_mean_products(design, slope, threshold.side))
 
     doubts = {
         Doubt.ALIASED: design.aliased,
         Doubt.SEPARATED: separated(design.geometry, loss, design.geometry.scaling.from_user(model)),
-        Doubt.FLAT: inverse.undetermined(design.transform),
+        Doubt.FLAT: design.undetermined(inverse),
     }
-    errors = Errors(stderr, correlation, doubts, freedom, groups=count)
+    errors = Errors(covariance.times(allowance), doubts, freedom, groups=count)
+    if window and loss.is_uniform:
+        inverse = design.inverse
+    elif window or not is_convex:
+        inverse = _inverse_hessian(design, stiffness)[0]
     # At a kink a single row's slope says nothing of its noise.
-    found = evidence(design, window.typical if window and not count else slope, stiffness)
+    found = evidence(design, window.typical if window and not count else slope, stiffness, inverse)
     found = found._replace(ratio=found.ratio * allowance)
     if window is None:
         is_even = loss.constant_curvature or not loss.is_uniform
         return weighed(errors, found, 1.0 if is_even else _lopsidedness(design, slope))
-    shown = _slopes_shown(design, window, influence[:, :-1])
-    return weighed_at_kink(errors, found, window, shown, design.effective_n)
+    shown = _slopes_shown(design, window, influence)
+    return weighed_at_kink(errors, found, window, shown, effective_n)
+
+
+def _inverse_hessian(design: Design, curvature: PerRow) -> tuple[Inverse, bool]:
+    """With whether no row's curvature is negative."""
+
+    def terms(block: Block) -> Terms:
+        each = block.weighted(curvature(block))
+        return block.gram(each), np.count_nonzero(each < 0)
+
+    hessian, concave = design.sum(terms)
+    return design.inverted(hessian / design.rows.weight), not concave
 
 
 def _lopsidedness(design: Design, slope: PerRow) -> float:
@@ -91,7 +112,7 @@ def _lopsidedness(design: Design, slope: PerRow) -> float:
     return float(np.clip((kurtosis - 1) / 2, 1, _MOST_LOPSIDED))
 
 
-def _slopes_shown(design: Design, window: Window, influence: np.ndarray) -> np.ndarray:
+def _slopes_shown(design: Design, window: Window, influence: Influence) -> np.ndarray:
     """The squared slope of the rows that carry each coefficient, against that of all the rows.
 
     At a kink it does not depend on the noise. It is low if they all lie on the cheap side.
@@ -104,26 +125,13 @@ def _slopes_shown(design: Design, window: Window, influence: np.ndarray) -> np.n
         return block.gram(seen), block.gram(usual), seen.sum(), usual.sum()
 
     seen, usual, seen_total, usual_total = design.rows.sum(terms, tall=True)
-    found, expected = (_transformed(influence, gram.to_array())[0] for gram in (seen, usual))
+    found, expected = (influence.covariance(gram).deviations for gram in (seen, usual))
     return (found / expected) ** 2 * usual_total / seen_total
 
 
-def _transformed(transform: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The standard deviations and correlations after a linear map."""
-    size = abs(transform).max(axis=1)  # its square might overflow
-    unit = transform / np.where(size > 0, size, 1)[:, None]
-    product = unit @ covariance @ unit.T
-    deviations = np.sqrt(np.maximum(product.diagonal(), 0))
-    divisors = np.where(deviations > 0, deviations, 1)
-    return size * deviations, (product + product.T) / 2 / divisors / divisors[:, None]
-
-
-def _scores(block: Block, slope: np.ndarray, side: np.ndarray) -> Columns:
-    return [*times_x(slope, block), (side, np.ones((len(block), 1)))]
-
-
-def _mean_products(design: Design, slope: PerRow, side: PerRow) -> np.ndarray:
-    """The variance of the weighted mean of s, where s is slope * x and then the side."""
+def _mean_products(design: Design, slope: PerRow, side: PerRow) -> Terms:
+    """The variance of the weighted mean of slope * x, its covariance with that of the side, and the
+    variance of the latter."""
     weighting = design.weighting
 
     def terms(block: Block) -> Terms:
@@ -132,5 +140,4 @@ def _mean_products(design: Design, slope: PerRow, side: PerRow) -> np.ndarray:
         cross = block.transposed(block.weighted(importance * slopes * sides))
         return gram, cross, block.total(importance * sides**2)
 
-    gram, cross, corner = design.rows.mean(terms, tall=True)
-    return np.block([[gram.to_array(), cross[:, None]], [cross, corner]])
+    return design.rows.mean(terms, tall=True)

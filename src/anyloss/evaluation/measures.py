@@ -46,20 +46,20 @@ METRICS = {
 }
 
 
-def measure(
-    rows: Rows, model: Linear, adjusted: bool = True, counts: bool = False
-) -> dict[str, float]:
+def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float]:
     """The mean loss, `score`, the share of rows under-predicted, and the usual metrics.
 
     One that is undefined is NaN. Adjusted R² allows for having been fitted to these rows, so leave
-    it out for any others. If the weights are `counts`, it takes each as that many rows.
+    it out for any others.
     """
     found = pooled(rows, loss_of(model), [(rows, model)])
-    if adjusted:
-        n = rows.weight if counts else rows.n
-        left = n - parameter_count(rows, model)
-        ratio = (n - 1) / left if min(left, n - 1) > 1e-9 else math.nan
-        found["adjusted_r2"] = 1 - (1 - found["r2"]) * ratio
+    return with_adjusted_r2(found, rows.n, parameter_count(rows, model)) if adjusted else found
+
+
+def with_adjusted_r2(metrics: Mapping[str, float], n: float, parameters: int) -> dict[str, float]:
+    left = n - parameters
+    ratio = (n - 1) / left if min(left, n - 1) > 1e-9 else math.nan
+    found = {**metrics, "adjusted_r2": 1 - (1 - metrics["r2"]) * ratio}
     return {key: found[key] for key in METRICS if key in found}
 
 

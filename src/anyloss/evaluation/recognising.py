@@ -1,6 +1,8 @@
 """Whether a model, which keeps no rows, was fitted on these ones. Their order does not matter."""
 
 import math
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -9,7 +11,10 @@ from anyloss.model import Fingerprint, Model
 from anyloss.problem.dependencies import EPSILON
 from anyloss.problem.problem import Problem
 from anyloss.rows import Block, Rows
-from anyloss.solvers.default import solve
+from anyloss.solvers.default import MAX_ITER, solver_for
+from anyloss.solvers.loop import Stop
+
+_TOL = 1e-10  # a tenth of the least improvement that counts
 
 
 def same_targets(rows: Rows, model: Model) -> bool:
@@ -30,9 +35,9 @@ def is_minimum(rows: Rows, model: Model) -> bool:
     theta, penalty, intercept = theta_of(model), penalty_of(model), has_intercept(model)
     if not (model.converged and penalty.is_free_of_charge):
         return True
-    loss, glance = loss_of(model), rows.sample(256)
-    size = abs(glance.y) if loss.is_in_residual else abs(model.intercept)
-    blur = 16 * EPSILON * float(np.max(glance.matrix.mapped(np.abs).times(abs(model.coef)) + size))
+    loss, sample = loss_of(model), rows.sample(256)
+    size = abs(sample.y) if loss.is_in_residual else abs(model.intercept)
+    blur = 16 * EPSILON * float(np.max(sample.matrix.mapped(np.abs).times(abs(model.coef)) + size))
 
     def terms(block: Block) -> tuple[float, float]:
         curve, r = loss.at(block, theta)
@@ -40,8 +45,13 @@ def is_minimum(rows: Rows, model: Model) -> bool:
         return block.total(value), block.total(abs(curve.value(r + np.copysign(blur, r)) - value))
 
     cost, rounding = rows.with_ones(intercept).mean(terms)
-    if not math.isfinite(cost):
+    if not math.isfinite(least := cost):
         return False
-    with np.errstate(all="ignore"):
-        least = solve(Problem(rows, loss, intercept, penalty, theta), 1e-10).objective
+    # Only the objective is wanted, and not a whole fit's notices and search for separation.
+    with np.errstate(all="ignore"), suppress(Stop):
+        solver = solver_for(Problem(rows, loss, intercept, penalty, theta))
+        for reached in islice(solver.steps(penalty, _TOL, polish=False), MAX_ITER):
+            least = reached.objective
+            if reached.gap <= _TOL:
+                break
     return cost - least <= (1e-9 + 10 * model.gap) * abs(cost) + rounding

@@ -4,16 +4,26 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from anyloss.columns import listed
 from anyloss.errors import InputError
 from anyloss.evaluation import inference
+from anyloss.evaluation.covariance import Covariance
 from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.display import Displayed, Part, metric_cells
-from anyloss.evaluation.measures import METRICS, measure, why_undefined
-from anyloss.evaluation.parameters import Linear, has_intercept, held, loss_of, penalty_of, theta_of
+from anyloss.evaluation.measures import METRICS, measure, why_undefined, with_adjusted_r2
+from anyloss.evaluation.parameters import (
+    Linear,
+    has_intercept,
+    held,
+    loss_of,
+    parameter_count,
+    penalty_of,
+    theta_of,
+)
 from anyloss.evaluation.reading import reading
 from anyloss.evaluation.recognising import is_minimum, same_targets
 from anyloss.evaluation.trust import Errors
@@ -23,6 +33,8 @@ from anyloss.problem.losses import Loss, resolve
 from anyloss.problem.settings import intercept_name
 from anyloss.rows import Rows
 from anyloss.solvers.result import Fit
+
+_MAX_COVARIANCE = 10_000  # coefficients, whose matrix takes 800 MB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +51,7 @@ class Summary(Displayed):
     coef: np.ndarray
     has_intercept: bool
     loss: str
+    link: str
     n_rows: int
     metrics: dict[str, float]
     reading: list[str]
@@ -46,11 +59,27 @@ class Summary(Displayed):
     stderr: np.ndarray | None = None
     p_values: np.ndarray | None = None
     conf_int: np.ndarray | None = None
-    covariance: np.ndarray | None = None
     method: str | None = None
     cautions: Sequence[str] = ()
     withheld: str | None = None
     untrusted: Mapping[str, str] = field(default_factory=dict)
+    _covariance: Covariance | None = None
+
+    @cached_property
+    def covariance(self) -> np.ndarray | None:
+        """Of the coefficients, in the order of `names`. It is worked out when first read."""
+        if self._covariance is None or self.stderr is None:
+            return None
+        if (count := len(self.coef)) > _MAX_COVARIANCE:
+            raise InputError(
+                f"The covariance of {count:,} coefficients would take {8e-9 * count**2:.1f} GB, "
+                f"and the limit is {_MAX_COVARIANCE:,}. stderr has the root of its diagonal."
+            )
+        with np.errstate(all="ignore"):
+            array = np.roll(self._covariance.to_array(), self.has_intercept, axis=(0, 1))
+        untrusted = np.isnan(self.stderr)
+        array[untrusted] = array[:, untrusted] = np.nan
+        return array
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -100,33 +129,38 @@ def summarize(
     If the rows have groups, the errors are clustered.
     """
     loss, intercept = loss_of(model), has_intercept(model)
-    kind, counts = (
-        error_kind(loss, GROUPS in rows.columns, cov, alpha, weights_are),
-        weights_are == "counts",
-    )
-    metrics = measure(rows, model, counts=counts)
+    kind = error_kind(loss, GROUPS in rows.columns, cov, alpha, weights_are)
+    counts, metrics = weights_are == "counts", measure(rows, model, adjusted=False)
+    own = isinstance(model, Fit) or (same_targets(rows, model) and is_minimum(rows, model))
+    design = errors = withheld = None
+    try:
+        _check_unbiased(rows, model, own)
+        with np.errstate(all="ignore"):
+            design = Design.of(rows, loss, intercept, counts)
+            if kind == "classical":
+                errors = inference.classical(design, theta_of(model))
+            else:
+                errors = inference.sandwich(design, theta_of(model), loss)
+    except Withheld as why:
+        withheld = f"No standard errors: {why}."
     if not intercept:
         square = _mean_square_target(rows)
         metrics["uncentred_r2"] = 1 - metrics["mse"] / square if square else math.nan
-    own = isinstance(model, Fit) or (same_targets(rows, model) and is_minimum(rows, model))
+    parameters = design.rank if design else parameter_count(rows, model)
+    metrics = with_adjusted_r2(metrics, rows.weight if counts else rows.n, parameters)
     summary = Summary(
         np.array([intercept_name(rows.names)] * intercept + list(rows.names), object),
         np.roll(theta_of(model), intercept),
         intercept,
         str(loss),
+        loss.link,
         rows.n,
         metrics,
         reading(metrics, loss, own, intercept),
         alpha,
+        withheld=withheld,
     )
-    try:
-        if not own:
-            raise Withheld("these are not the rows that the model was fitted on")
-        with np.errstate(all="ignore"):
-            errors = _errors(rows, model, kind, counts)
-    except Withheld as why:
-        return replace(summary, withheld=f"No standard errors: {why}.")
-    return _with_errors(summary, errors, kind, rows, counts)
+    return _with_errors(summary, errors, kind, rows, counts) if errors else summary
 
 
 def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: str) -> str:
@@ -141,27 +175,20 @@ def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: s
         raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
     if cov == "classical" and not loss.constant_curvature:
         raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
-    return (
-        "clustered"
-        if grouped
-        else "classical"
-        if loss.constant_curvature and cov != "robust"
-        else "robust"
-    )
+    if grouped:
+        return "clustered"
+    return "classical" if loss.constant_curvature and cov != "robust" else "robust"
 
 
-def _errors(rows: Rows, model: Linear, kind: str, counts: bool) -> Errors:
+def _check_unbiased(rows: Rows, model: Linear, own_rows: bool) -> None:
+    if not own_rows:
+        raise Withheld("these are not the rows that the model was fitted on")
     if not penalty_of(model).is_free_of_charge:
         raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
     if len(bounded := np.flatnonzero(held(model))):
         raise Withheld(f"a bound holds {listed([rows.names[j] for j in bounded.tolist()])}")
     if not model.converged:
         raise Withheld("the fit has not converged")
-    loss = loss_of(model)
-    design = Design.of(rows, loss, has_intercept(model), counts)
-    if kind == "classical":
-        return inference.classical(design, theta_of(model))
-    return inference.sandwich(design, theta_of(model), loss)
 
 
 def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts: bool) -> Summary:
@@ -177,12 +204,12 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts
     for doubt, marks in errors.doubts.items():
         untrusted |= dict.fromkeys(summary.names[ordered(marks) & trusted].tolist(), str(doubt))
         trusted &= ~ordered(marks)
-    coef, stderr = summary.coef, np.where(trusted, ordered(errors.stderr), np.nan)
-    freedom, spread = ordered(errors.freedom), stderr * ordered(errors.stretch)
+    coef, freedom = summary.coef, ordered(errors.freedom)
     with np.errstate(all="ignore"):
-        reach = -stdtrit(freedom, summary.alpha / 2) * spread
-        p_values = 2 * stdtr(freedom, -abs(coef) / spread)
-        covariance = errors.correlation[np.ix_(order, order)] * np.outer(stderr, stderr)
+        stderr = np.where(trusted, ordered(errors.covariance.deviations), np.nan)
+        unbiased = stderr * ordered(errors.stretch)
+        reach = -stdtrit(freedom, summary.alpha / 2) * unbiased
+        p_values = 2 * stdtr(freedom, -abs(coef) / unbiased)
     methods = {
         "classical": "Classical standard errors, for independent rows with noise of one size.",
         "robust": "Robust (sandwich) standard errors, for independent rows.",
@@ -196,7 +223,7 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts
         stderr=stderr,
         p_values=p_values,
         conf_int=np.column_stack([coef - reach, coef + reach]),
-        covariance=covariance,
+        _covariance=errors.covariance,
         method=method,
         untrusted=untrusted,
     )

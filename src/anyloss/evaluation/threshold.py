@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anyloss.evaluation.covariance import Inverse
 from anyloss.evaluation.design import Design
 from anyloss.problem.links import LINKS
 from anyloss.problem.losses import NAMED, Loss
@@ -20,24 +21,24 @@ _STEP = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """mean(side) moves with the coefficients at the rates `lean`. As m follows to bring it back,
+    """mean(side) moves with the coefficients along `gradient`. As m follows to bring it back,
     mean(slope * x) moves by `response` for each unit of it."""
 
     loss: Loss
     theta: np.ndarray
     median: float
     response: np.ndarray
-    lean: np.ndarray
+    gradient: np.ndarray
 
     def side(self, block: Block) -> np.ndarray:
         beyond = abs(self.loss.residual(block, self.theta)) - self.median
         return np.where(abs(beyond) <= 1e-9 * self.median, 0.0, -np.sign(beyond) / 2)
 
-    def influence(self, inverse: np.ndarray) -> np.ndarray:
-        """How the two means move the coefficients, given the inverse of the Hessian."""
-        moved = inverse @ self.response
-        inverse = inverse - np.outer(moved, self.lean @ inverse) / (1 + self.lean @ moved)
-        return np.column_stack([inverse, -inverse @ self.response])
+    def axis(self, inverse: Inverse) -> tuple[np.ndarray, np.ndarray]:
+        """The side plus `axis @ (slope * x)` moves the threshold, and the coefficients by `move`
+        times as much (the Sherman-Morrison formula). `inverse` is the Hessian's."""
+        moved = inverse.times(self.response)
+        return inverse.times(self.gradient), -moved / (1 + self.gradient @ moved)
 
 
 def feedback(design: Design, loss: Loss, theta: np.ndarray) -> Feedback:
@@ -61,5 +62,5 @@ def feedback(design: Design, loss: Loss, theta: np.ndarray) -> Feedback:
         response = block.transposed(block.weighted(rise / (2 * _STEP * median)))
         return response, block.transposed(density * np.sign(r) * rates), density.sum()
 
-    response, lean, density = rows.mean(terms)
-    return Feedback(loss, theta, median, response / density, lean) if density else nil
+    response, gradient, density = rows.mean(terms)
+    return Feedback(loss, theta, median, response / density, gradient) if density else nil

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from anyloss.evaluation.covariance import Covariance
 from anyloss.evaluation.density import Window
 from anyloss.evaluation.evidence import Evidence
 
@@ -29,15 +30,13 @@ class Doubt(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """For the coefficients and then any intercept. The covariance is `stderr` times `correlation`
-    times `stderr`, which might overflow. `doubts` mark the errors that cannot be trusted.
+    """For the coefficients and then any intercept. `doubts` mark the errors not to be trusted.
 
     A coefficient over `stretch` times its error has a t distribution with this `freedom`. Those
     are the textbook's, unless the coefficient is marked as `adjusted`.
     """
 
-    stderr: np.ndarray
-    correlation: np.ndarray
+    covariance: Covariance
     doubts: dict[Doubt, np.ndarray]
     freedom: np.ndarray | float
     stretch: np.ndarray | float = 1.0
