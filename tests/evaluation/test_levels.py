@@ -82,7 +82,7 @@ def test_memory_is_in_proportion_to_the_rows_and_the_levels(loss, grouped):
         tracemalloc.stop()
     assert peak < 150e6  # groups by levels would be 790 MB
     assert np.isfinite(found.stderr).mean() > 0.9
-    with pytest.raises(InputError, match="covariance of 11,002 coefficients would take 1.0 GB"):
+    with pytest.raises(InputError, match=r"covariance of 11,002 coefficients would take 1\.0 GB"):
         _ = found.covariance
 
 

@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from anyloss import Regressor, compare, plots
 from anyloss.plots import style
+from cli.running import fitted, run
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(500, 3))
@@ -50,7 +52,22 @@ def test_other_columns_are_told_from_those_fitted():
 def test_a_comparison_ranks_by_the_true_cost_and_says_once_why_r2_is_undefined():
     small, large = (compare(X, Y * unit, "y*exp(-p) + p", l2=[0, 1]) for unit in (1, 1e20))
     assert_allclose([c.cost for c in large], [c.cost + np.log(1e20) for c in small], rtol=1e-10)
-    assert " ".join(str(large).split()).count("R² is undefined: the loss predicts on another") == 1
+    said = " ".join(str(large).split())
+    assert "Under, R², RMSE and MAE are undefined: the loss predicts on another" in said
+    assert said.count("another scale") == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--holdout", 0.2], ["--summary", "--holdout", 0.2]])
+def test_the_command_line_and_the_report_say_so_once(options, tmp_path):
+    pd.DataFrame(X).add_prefix("x").assign(y=Y).to_csv(path := tmp_path / "t.csv", index=False)
+    words = path, "--target", "y", "--loss", POISSON, *options
+    out = run("fit", *words, "--report", tmp_path / "fit.html").out
+    assert " ".join(out.split()).count("another scale") == 1
+    assert (tmp_path / "fit.html").read_text().count("another scale") == 1
+    found = fitted(*words)
+    assert {key for key, value in found["metrics"].items() if value is None} == {
+        *found["undefined"]
+    }
 
 
 def test_the_reading_does_not_call_a_logarithm_too_low():

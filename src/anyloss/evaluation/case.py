@@ -1,6 +1,6 @@
 """A fit as a picture needs it: the model, its descent, and a sample of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -31,7 +31,7 @@ Column = str | int
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The target against one column. A model's line is `predictions(theta)` at the points `at`."""
+    """The target against one column. `design` has the model's columns at the points `at`."""
 
     name: str
     x: np.ndarray
@@ -41,9 +41,10 @@ class Profile:
     design: np.ndarray
     others_held: bool
 
-    def predictions(self, theta: np.ndarray) -> np.ndarray:
+    def predictions(self, theta: np.ndarray, link: str) -> np.ndarray:
+        """At those points. `theta` may have a row for each of several models."""
         with np.errstate(all="ignore"):
-            return theta @ self.design.T
+            return LINKS[link].inverse(theta @ self.design.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,17 +133,17 @@ class Case:
     def predictions(self) -> np.ndarray:
         """For the sample."""
         with np.errstate(all="ignore"):
-            return LINKS[self.model.link].inverse(self.sample.eta(self.theta))
+            return loss_of(self.model).prediction(self.sample, self.theta)
 
     @cached_property
-    def spreads(self) -> np.ndarray:
+    def deviations(self) -> np.ndarray:
         """Each column's standard deviation."""
         return deviations(self.table.with_ones(False))
 
     @cached_property
     def ranking(self) -> list[int]:
         """The columns, from the one that moves the prediction most."""
-        effect = abs(self.theta[: self.table.p]) * self.spreads
+        effect = abs(self.theta[: self.table.p]) * self.deviations
         return np.lexsort([-self._agreement, -effect]).tolist()
 
     @cached_property
@@ -153,7 +154,7 @@ class Case:
         """
         if not self.ranking:
             raise InputError("This picture needs a column, and the model has only an intercept.")
-        shares = abs(self.theta[: self.table.p]) * self.spreads * self._agreement
+        shares = abs(self.theta[: self.table.p]) * self.deviations * self._agreement
         best = sorted(self.ranking[:50], key=lambda j: -shares[j])
         return next((j for j in best if len(np.unique(column_of(self.sample, j))) > 2), best[0])
 
@@ -161,8 +162,8 @@ class Case:
     def _agreement(self) -> np.ndarray:
         """In proportion to the size of each column's correlation with y."""
         centred = self.targets - np.average(self.targets, weights=self.weights)
-        pull = abs(self.sample.transposed(self.weights * centred)[: self.table.p])
-        return pull / np.where(self.spreads > 0, self.spreads, np.inf)
+        covariances = abs(self.sample.transposed(self.weights * centred)[: self.table.p])
+        return covariances / np.where(self.deviations > 0, self.deviations, np.inf)
 
     def cost(self, theta: np.ndarray) -> float:
         """The objective, over all the rows."""
@@ -172,13 +173,17 @@ class Case:
     def after_a_flat_line(self) -> "Case":
         """With a line that uses no column put before the descent, as iteration -1."""
         flat = np.zeros(len(self.theta))
-        flat[self.table.p :] = np.median(self.targets)
+        if self.model.link == IDENTITY:
+            flat[self.table.p :] = np.median(self.targets)
+        else:
+            flat[self.table.p :] = np.median(self.sample.eta(self.theta))
         first: Any = -1, self.cost(flat), np.nan, 0, flat
         pairs = zip(first, astuple(self.descent), strict=True)
         return replace(self, history=History(*(np.insert(rest, 0, row, 0) for row, rest in pairs)))
 
-    def profile(self, column: Column | None = None) -> Profile:
-        """Other columns are held at their means, and the rows are moved to match."""
+    def profile(self, column: Column | None = None, beside: Iterable["Case"] = ()) -> Profile:
+        """Other columns are held at their means, and the rows are moved to match. The models that
+        are drawn `beside` this one may curve where it does not."""
         sample, theta, names = self.sample, self.theta, self.model.encoding.names
         sources = self.model.encoding.inputs
         source = names.index(sources[0]) if len(sources) == 1 and sources[0] in names else None
@@ -189,11 +194,12 @@ class Case:
             picked = _spanning(x)
             design = np.column_stack([column_of(sample, k)[picked] for k in range(len(theta))])
             return Profile(names[j], x, self.targets, self.predictions, x[picked], design, False)
-        at = np.array([x.min(), x.max()])
-        design = np.tile(sample.transposed(self.weights) / len(x), (2, 1))
+        is_straight = all(case.model.link == IDENTITY for case in (self, *beside))
+        at = np.linspace(x.min(), x.max(), 2 if is_straight else _CURVE_POINTS)
+        design = np.tile(sample.transposed(self.weights) / len(x), (len(at), 1))
         design[:, j] = at
         with np.errstate(all="ignore"):
-            fitted = design[0] @ theta + (x - at[0]) * theta[j]
+            fitted = LINKS[self.model.link].inverse(design[0] @ theta + (x - at[0]) * theta[j])
             y = self.targets - self.predictions + fitted if len(names) > 1 else self.targets
         return Profile(names[j], x, y, fitted, at, design, len(names) > 1)
 

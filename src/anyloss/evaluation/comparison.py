@@ -1,6 +1,6 @@
 """Several fits of one table, side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from anyloss.errors import did_you_mean
 from anyloss.evaluation.display import Displayed, Part
-from anyloss.evaluation.measures import METRICS, why_undefined
+from anyloss.evaluation.measures import why_undefined
+from anyloss.evaluation.reading import of_link
 from anyloss.formatting import number
 from anyloss.model import Model
 from anyloss.problem.losses import resolve
@@ -154,8 +155,7 @@ class Comparison(Displayed):
             ranking = [str(each.rank or "-"), _cell(each.cost, 6)] * bool(self.score)
             found = each.cv_metrics or {}
             cells.append([each.label, *ranking, *(_cell(found.get(key), 6) for key in _HEADINGS)])
-            for key, reason in why_undefined(found).items():
-                said.append(f"{METRICS[key].label} is undefined: {reason}.")
+            said += _undefined(found)
         for notice in dict.fromkeys(one for each in self.contenders for one in each.notices):
             labels = [each.label for each in self.contenders if notice in each.notices]
             said.append(notice if len(labels) == len(self) else f"{' and '.join(labels)}: {notice}")
@@ -172,12 +172,23 @@ class Comparison(Displayed):
         return Part("Descents", cells, said)
 
     def _coefficients(self) -> Part:
-        intercept = self.contenders[0].fit.has_intercept
+        intercept, link = self[0].fit.has_intercept, self[0].fit.loss.link
         columns = [["", *["intercept"] * intercept, *self.names]]
         for each in self.contenders:
             values = np.roll(each.fit.x, intercept).tolist()
             columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])
-        return Part("Coefficients", list(zip(*columns, strict=True)))
+        return Part("Coefficients", list(zip(*columns, strict=True)), of_link(link))
+
+
+def _undefined(metrics: dict[str, float]) -> Iterator[str]:
+    """A sentence for each reason."""
+    reasons = why_undefined(metrics)
+    for reason in dict.fromkeys(reasons.values()):
+        labels = [_HEADINGS[key] for key in _HEADINGS if reasons.get(key) == reason]
+        if len(labels) > 1:
+            yield f"{', '.join(labels[:-1])} and {labels[-1]} are undefined: {reason}."
+        elif labels:
+            yield f"{labels[0]} is undefined: {reason}."
 
 
 def _cell(value: float | None, digits: int) -> str:

@@ -142,8 +142,9 @@ class _Judge:
 
         tested = rows.view(as_often_as_tested).keeping(lambda numbers: numbers >= 0)  # recounts
         cost = _pooled_cost(self.score, parts) if self.score else None
-        short = sum(not fit.converged for _, fit in parts)
-        notices = [f"{short} of the {len(parts)} folds did not converge."] * (short > 0)
+        notices = []
+        if unconverged := sum(not fit.converged for _, fit in parts):
+            notices.append(f"{unconverged} of the {len(parts)} folds did not converge.")
         if self.score and self.score.has_own_scale != loss.has_own_scale:
             cost = None
             notices.append("No cost: its predictions are not on the scale that the score takes.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
-from anyloss.evaluation.measures import METRICS, why_undefined
+from anyloss.evaluation.measures import METRICS, OWN_SCALE, why_undefined
 from anyloss.formatting import aligned, number, printable
 
 _WIDTH = 100
@@ -23,7 +23,8 @@ class Part(NamedTuple):
     @property
     def said(self) -> list[str]:
         more = len(self.cells) - _MAX_LINES
-        return [f"{more:,} more lines are not shown."] * (more > 0) + list(self.sentences)
+        cut = [f"{more:,} more lines are not shown."] if more > 0 else []
+        return [*cut, *self.sentences]
 
     def __str__(self) -> str:
         table = aligned(self.cells[:_MAX_LINES], left=1 if self.headed else len(self.cells[0]))
@@ -60,11 +61,18 @@ def paragraphs(sentences: Sequence[str]) -> str:
     return "\n".join(textwrap.fill(printable(sentence), _WIDTH) for sentence in sentences)
 
 
-def metric_cells(*columns: Mapping[str, float]) -> list[list[str]]:
-    """A row for each metric of the first column: its label, then its values or why it has none."""
+def metric_cells(*columns: Mapping[str, float], with_reading: bool = False) -> list[list[str]]:
+    """A row for each metric of the first column: its label, then its values or why it has none.
+
+    That a loss has its own scale is said once: by the reading, or else in the first such cell.
+    """
+    said = with_reading
 
     def cell(metrics: Mapping[str, float], key: str) -> str:
-        if reason := why_undefined(metrics).get(key):
+        nonlocal said
+        reason = why_undefined(metrics).get(key)
+        if reason and not (reason == OWN_SCALE and said):
+            said |= reason == OWN_SCALE
             return f"undefined: {reason}"
         return number(metrics[key]) if key in metrics else ""
 

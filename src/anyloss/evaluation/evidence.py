@@ -252,14 +252,11 @@ def _groups(design: Design, slope: PerRow, curvature: PerRow, directions: np.nda
         return np.column_stack([np.ones(len(block)), slopes, slopes**2, curved, information])
 
     sums, others = group_sums(design, curvature, numbers)
-    weight, slopes, squares, curved = others[:, :4].T
+    weight, curved = others[:, 0], others[:, 3]
     means = sums.scaled(1 / np.where(curved, curved, 1))
     parts = [
-        _Units(
-            np.ones(len(x)),
-            x,
-            *(each[run] for each in (weight, slopes, squares, curved, others[:, 4:])),
-            cell_information=x.square * curved[run][x.group],
+        _Units(np.ones(len(x)), x, *others[run, :4].T)._replace(
+            information=others[run, 4:], cell_information=x.square * curved[run][x.group]
         )
         for run, x in means.split(design.height)
     ]

@@ -13,9 +13,9 @@ def in_view(history: History, failed: bool) -> int:
         return len(history)
     with np.errstate(all="ignore"):
         change = abs(history.objective - history.objective[0])
-        tame = change <= max(_RUNAWAY * abs(history.objective[0]), min(change[1], 1e200))
-        tame &= abs(history.coefficients).max(axis=1, initial=0) < 1e100
-    return max(int(np.append(tame, False).argmin()), 1)
+        bounded = change <= max(_RUNAWAY * abs(history.objective[0]), min(change[1], 1e200))
+        bounded &= abs(history.coefficients).max(axis=1, initial=0) < 1e100
+    return max(int(np.append(bounded, False).argmin()), 1)
 
 
 def best_in_view(history: History) -> int:

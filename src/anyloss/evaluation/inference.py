@@ -9,22 +9,28 @@ from anyloss.evaluation.evidence import evidence
 from anyloss.evaluation.grouping import GroupProducts, PerRow, group_sums
 from anyloss.evaluation.threshold import feedback
 from anyloss.evaluation.trust import Doubt, Errors, weighed, weighed_at_kink
+from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.problem.losses import Loss
-from anyloss.rows import Block
+from anyloss.rows import Block, Gram
 from anyloss.rows.table import Terms
 from anyloss.solvers.separation import separated
 
 _MOST_LOPSIDED = 4  # more comes from a few wild rows, which only widen an interval
 
 
-def classical(design: Design, model: np.ndarray) -> Errors:
-    """For least squares, with noise whose variance is in inverse proportion to a row's weight."""
+def classical(design: Design, model: np.ndarray, loss: Loss) -> Errors:
+    """For least squares, with noise whose variance is in inverse proportion to a row's weight.
+    Under a link, H is the Gauss-Newton matrix, as in nonlinear least squares."""
     theta, freedom = design.theta(model), design.n - design.rank
-    (mse,) = design.rows.mean(lambda block: (block.total(block.residual(theta) ** 2),))
-    size, loadings, _, own = design.influence(design.inverse)
+    (mse,) = design.rows.mean(lambda block: (block.total(loss.residual(block, theta) ** 2),))
+    hessian, inverse, rate = design.gram, design.inverse, LINKS[loss.link].slope
+    if loss.link != IDENTITY:
+        hessian = _hessian(design, lambda block: rate(block.eta(theta)) ** 2)[0]
+        inverse = design.inverted(hessian)
+    size, loadings, _, own = design.influence(inverse)
     # This is H^-1 B H^-1 for B = H, without the rounding of the products.
-    covariance = Covariance(size, loadings, loadings / 2, own, design.gram)
-    return Errors(covariance.times(mse / freedom), {Doubt.ALIASED: design.aliased}, freedom)
+    covariance = Covariance(size, loadings, loadings / 2, own, hessian)
+    return Errors(covariance.times(mse / freedom), _doubts(design, model, loss, inverse), freedom)
 
 
 def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
@@ -53,7 +59,8 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
 
     inverse, is_convex = design.inverse, True
     if not loss.constant_curvature:
-        inverse, is_convex = _inverse_hessian(design, curvature)
+        hessian, is_convex = _hessian(design, curvature)
+        inverse = design.inverted(hessian)
     threshold = feedback(design, loss, theta)
     axis, move = threshold.axis(inverse)
     influence = design.influence(inverse).with_axis(axis, design.to_user(move))
@@ -68,16 +75,12 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
         count, allowance = 0, n / freedom
         covariance = influence.covariance(*_mean_products(design, slope, threshold.side))
 
-    doubts = {
-        Doubt.ALIASED: design.aliased,
-        Doubt.SEPARATED: separated(design.geometry, loss, design.geometry.scaling.from_user(model)),
-        Doubt.FLAT: design.undetermined(inverse),
-    }
+    doubts = _doubts(design, model, loss, inverse)
     errors = Errors(covariance.times(allowance), doubts, freedom, groups=count)
     if window and loss.is_uniform:
         inverse = design.inverse
     elif window or not is_convex:
-        inverse = _inverse_hessian(design, stiffness)[0]
+        inverse = design.inverted(_hessian(design, stiffness)[0])
     # At a kink a single row's slope says nothing of its noise.
     found = evidence(design, window.typical if window and not count else slope, stiffness, inverse)
     found = found._replace(ratio=found.ratio * allowance)
@@ -88,15 +91,26 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
     return weighed_at_kink(errors, found, window, shown, effective_n)
 
 
-def _inverse_hessian(design: Design, curvature: PerRow) -> tuple[Inverse, bool]:
-    """With whether no row's curvature is negative."""
+def _doubts(
+    design: Design, model: np.ndarray, loss: Loss, inverse: Inverse
+) -> dict[Doubt, np.ndarray]:
+    geometry = design.geometry
+    return {
+        Doubt.ALIASED: design.aliased,
+        Doubt.SEPARATED: separated(geometry, loss, geometry.scaling.from_user(model)),
+        Doubt.FLAT: design.undetermined(inverse),
+    }
+
+
+def _hessian(design: Design, curvature: PerRow) -> tuple[Gram, bool]:
+    """The mean of curvature * x x', and whether no row's curvature is negative."""
 
     def terms(block: Block) -> Terms:
         each = block.weighted(curvature(block))
         return block.gram(each), np.count_nonzero(each < 0)
 
     hessian, concave = design.sum(terms)
-    return design.inverted(hessian / design.rows.weight), not concave
+    return hessian / design.rows.weight, not concave
 
 
 def _lopsidedness(design: Design, slope: PerRow) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.evaluation.case import SAMPLE, Case, Column, column_of, position
 from anyloss.evaluation.framing import best_in_view, in_view
+from anyloss.problem.links import IDENTITY
 from anyloss.problem.passes import point_of
 from anyloss.rows import Block, Matrix, Rows
 from anyloss.rows.table import scrambled
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _RESOLUTION = {1: 401, 2: 101}
 _CHUNK = 32  # points at a time, so that their residuals stay in the cache
+_LINKED_REACH = 0.5  # of eta, which has no unit under a link; further out, exp hides the bowl
 
 Height = Callable[[np.ndarray], np.ndarray]  # a row for each point -> the objective there
 
@@ -166,13 +168,13 @@ class _Plane:
         scale = np.linalg.norm(X * root[:, None], axis=0)
         scale[scale == 0] = 1
         inverse = np.linalg.pinv(X * root[:, None] / scale, 1e-12) / scale[:, None]
-        spread = np.std(case.targets - case.targets[0]) or abs(case.targets[0]) or 1.0
-        step = (
-            0
-            if case.model.converged or not case.loss.is_in_residual
-            else inverse @ (root * self.residual)
-        )
-        return self.origin + step, spread * np.linalg.norm(inverse, axis=1)
+        centre = self.origin
+        if case.loss.is_in_residual and not case.model.converged:
+            centre = centre + inverse @ (root * self.residual)
+        deviation = np.std(case.targets - case.targets[0]) or abs(case.targets[0]) or 1.0
+        if case.model.link != IDENTITY:
+            deviation = _LINKED_REACH
+        return centre, deviation * np.linalg.norm(inverse, axis=1)
 
 
 def _telling_rows(case: Case, table: Rows, axes: list[int]) -> Block:

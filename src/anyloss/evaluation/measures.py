@@ -87,8 +87,13 @@ def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict
     compared = {"share_under": under, "r2": r2, "mse": mse, "rmse": math.sqrt(mse), "mae": mae}
     if loss.has_own_scale:
         compared = dict.fromkeys(compared, math.nan)
-    share = r2 if loss.constant_curvature else _share_removed(cost, rows, loss)
+    share = r2 if is_least_squares(loss) else _share_removed(cost, rows, loss)
     return {"loss": cost, "score": share, **compared}
+
+
+def is_least_squares(loss: Loss) -> bool:
+    """Under any link."""
+    return bool(loss.with_link(IDENTITY).constant_curvature)
 
 
 def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
@@ -124,10 +129,13 @@ def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
     empty = rows.with_columns(np.zeros(0, int))
     if rows.span <= _MAX_KEPT_ROWS:
         empty = materialised(empty)
+    unlinked = loss.with_link(IDENTITY)
+    if not unlinked.cost.uses_y:  # the best constant may be one that the link never reaches, like 0
+        loss = unlinked
     try:
         with np.errstate(all="ignore"):
             best = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
-            least = _least(empty, loss.with_link(IDENTITY))
+            least = _least(empty, unlinked)
     except InputError:  # the loss is undefined for every constant
         return math.nan
     flat, rounding = best.objective, 1e-12 * abs(least)

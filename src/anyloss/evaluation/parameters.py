@@ -33,7 +33,7 @@ def loss_of(model: Linear) -> Loss:
 
 def theta_of(model: Linear) -> np.ndarray:
     """The coefficients, and then any intercept."""
-    return np.append(model.coef, [model.intercept] * has_intercept(model))
+    return np.append(model.coef, [model.intercept] if has_intercept(model) else [])
 
 
 def penalty_of(model: Linear) -> Penalty:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from anyloss.evaluation.measures import is_least_squares
 from anyloss.formatting import number
 from anyloss.problem.links import IDENTITY
 from anyloss.problem.losses import Loss
@@ -13,12 +14,21 @@ _OWN_SCALE = (
     "This loss is least where p is on another scale than y, so no figure compares the two. To "
     "predict y itself, write the loss in that prediction and choose a link."
 )
+_COEFFICIENTS = {
+    "log": "adding 1 to a column multiplies the prediction by exp(coefficient)",
+    "logit": "adding 1 to a column multiplies the odds, p / (1 - p), by exp(coefficient)",
+}
+
+
+def of_link(link: str) -> list[str]:
+    """How to read the coefficients, if a link makes that less than obvious."""
+    return [] if link == IDENTITY else [f"Under the {link} link, {_COEFFICIENTS[link]}."]
 
 
 def reading(metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool) -> list[str]:
     sides = _OWN_SCALE if loss.has_own_scale else _of_sides(metrics["share_under"], loss)
     sentences = [_of_loss(metrics, loss), sides]
-    if loss.constant_curvature:
+    if is_least_squares(loss):
         sentences += _of_r2(metrics, own_rows)
     elif not math.isnan(metrics["r2"]):
         sentences.append(
@@ -26,7 +36,7 @@ def reading(metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept:
             "model higher."
         )
     if metrics["score"] < -1e-9:
-        sentences.append(_why_negative(own_rows, intercept))
+        sentences.append(_why_negative(own_rows, intercept, loss.link))
     return sentences
 
 
@@ -49,13 +59,9 @@ def _of_loss(metrics: Mapping[str, float], loss: Loss) -> str:
 
 
 def _is_zero_when_exact(loss: Loss) -> bool:
-    cost = loss.with_link(IDENTITY).cost
-    return (
-        cost.is_in_residual
-        and not loss.with_link(IDENTITY)
-        .curve(0.7, dict.fromkeys(loss.columns, 0.3))
-        .value(np.zeros(1))[0]
-    )
+    loss = loss.with_link(IDENTITY)
+    curve = loss.curve(0.7, dict.fromkeys(loss.columns, 0.3))
+    return loss.is_in_residual and not curve.value(np.zeros(1))[0]
 
 
 def _of_sides(under: float, loss: Loss) -> str:
@@ -88,12 +94,13 @@ def _of_r2(metrics: Mapping[str, float], own_rows: bool) -> Iterator[str]:
         )
 
 
-def _why_negative(own_rows: bool, intercept: bool) -> str:
-    causes = ["it has no intercept"] * (not intercept)
+def _why_negative(own_rows: bool, intercept: bool, link: str) -> str:
+    causes = [] if intercept else ["it has no intercept"]
     if not own_rows:
         causes += ["it is overfitted", "these rows differ from those it was fitted on"]
     elif intercept:
-        causes += ["it has not converged", "bounds keep it from the data"]
+        limits = "bounds keep" if link == IDENTITY else f"bounds or the {link} link keep"
+        causes += ["it has not converged", f"{limits} it from the data"]
     return (
         "A negative score or R² means that the model does worse than a constant. Most likely "
         f"{', or '.join(causes)}."

@@ -14,7 +14,13 @@ from anyloss.evaluation import inference
 from anyloss.evaluation.covariance import Covariance
 from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.display import Displayed, Part, metric_cells
-from anyloss.evaluation.measures import METRICS, measure, why_undefined, with_adjusted_r2
+from anyloss.evaluation.measures import (
+    METRICS,
+    is_least_squares,
+    measure,
+    why_undefined,
+    with_adjusted_r2,
+)
 from anyloss.evaluation.parameters import (
     Linear,
     has_intercept,
@@ -24,7 +30,7 @@ from anyloss.evaluation.parameters import (
     penalty_of,
     theta_of,
 )
-from anyloss.evaluation.reading import reading
+from anyloss.evaluation.reading import of_link, reading
 from anyloss.evaluation.recognising import is_minimum, same_targets
 from anyloss.evaluation.trust import Errors
 from anyloss.formatting import number
@@ -93,7 +99,7 @@ class Summary(Displayed):
     @property
     def remarks(self) -> list[str]:
         """The sentences that go beneath the coefficients."""
-        return [*filter(None, [self.method, self.withheld]), *self.cautions]
+        return [*of_link(self.link), *filter(None, [self.method, self.withheld]), *self.cautions]
 
     def table(self) -> list[list[str]]:
         """The coefficients as cells of text, headings first."""
@@ -107,12 +113,11 @@ class Summary(Displayed):
         return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
     def parts(self) -> list[Part]:
-        metrics = [["Loss", f"{resolve(self.loss):.8g}"], ["Rows", f"{self.n_rows:,}"]]
+        cells = [["Loss", f"{resolve(self.loss):.8g}"], ["Rows", f"{self.n_rows:,}"]]
+        cells += metric_cells(self.metrics, with_reading=True)
         return [
             Part("Coefficients", self.table(), self.remarks),
-            Part(
-                "How well it fits", metrics + metric_cells(self.metrics), self.reading, headed=False
-            ),
+            Part("How well it fits", cells, self.reading, headed=False),
         ]
 
 
@@ -138,7 +143,7 @@ def summarize(
         with np.errstate(all="ignore"):
             design = Design.of(rows, loss, intercept, counts)
             if kind == "classical":
-                errors = inference.classical(design, theta_of(model))
+                errors = inference.classical(design, theta_of(model), loss)
             else:
                 errors = inference.sandwich(design, theta_of(model), loss)
     except Withheld as why:
@@ -173,11 +178,14 @@ def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: s
         raise InputError(f'weights_are must be "relative" or "counts", not {weights_are!r}.')
     if cov == "classical" and grouped:
         raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
-    if cov == "classical" and not loss.constant_curvature:
+    if cov == "classical" and not is_least_squares(loss):
         raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
     if grouped:
         return "clustered"
-    return "classical" if loss.constant_curvature and cov != "robust" else "robust"
+    if cov != "auto":
+        return cov
+    # Under a link, the noise is seldom of one size.
+    return "classical" if loss.constant_curvature else "robust"
 
 
 def _check_unbiased(rows: Rows, model: Linear, own_rows: bool) -> None:

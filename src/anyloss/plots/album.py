@@ -17,6 +17,7 @@ from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.animation import SIZE as WIDE
 from anyloss.plots.subjects import along_the_bottom, cases_of, foremost
+from anyloss.problem.links import IDENTITY
 
 _DPI = 150
 
@@ -78,7 +79,7 @@ class Album:
 def is_race(cases: Sequence[Case]) -> bool:
     """Whether these are several descents to one minimum."""
     options = [case.model.options for case in cases]
-    problems = {str([each.get(name) for name in ("loss", "l1", "l2")]) for each in options}
+    problems = {str([each.get(name) for name in ("loss", "link", "l1", "l2")]) for each in options}
     return len(problems) == 1 < len(cases)
 
 
@@ -93,7 +94,8 @@ def _losses(cases: list[Case], ax: Axes) -> Axes:
     case = foremost(cases)
     sample = case.sample
     reach = np.quantile(abs(case.targets - case.predictions), 0.98)
-    losses = list(dict.fromkeys(each.loss for each in cases))
+    # A loss is a function of the prediction, whatever link a model reaches that by.
+    losses = list(dict.fromkeys(each.loss.with_link(IDENTITY) for each in cases))
     data = {name: float(np.median(column)) for name, column in sample.data.items()}
     actual = float(np.median(sample.y)) if any(loss.cost.uses_y for loss in losses) else None
     middle = 0 if actual is None else np.median(case.targets)

@@ -23,6 +23,8 @@ from anyloss.solvers.history import History
 SIZE = (10.0, 4.2)
 _MAX_FRAMES = 50
 _PAUSE = 1500  # milliseconds on the last frame
+_TRAIL: dict[str, Any] = {"lw": 1.5, "marker": "o", "ms": 8, "mec": "white", "markevery": [-1]}
+_LINE: dict[str, Any] = {"lw": 2.4}
 
 
 def animation(
@@ -55,9 +57,8 @@ class Film(FuncAnimation):
         self._moving = []
         for view, panel in zip(views, [ax, style.split(ax, 0.5, beside=True)], strict=True):
             for track in view(panel, history.iteration[frames]):
-                look: dict[str, Any] = {"marker": "o", "ms": 8, "mec": "white", "markevery": [-1]}
-                look = look | {"lw": 1.5} if track.is_point else {"lw": 2.4}
-                (line,) = panel.plot([], [], color=track.colour, zorder=6, **look)
+                options = _TRAIL if track.is_point else _LINE
+                (line,) = panel.plot([], [], color=track.colour, zorder=6, **options)
                 self._moving.append((line, track))
         self._captions = [
             f"iteration {history.iteration[at]:,}: {style.number(history.objective[at])}"

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from anyloss.evaluation import Summary, summarize
 from anyloss.evaluation.case import Case
+from anyloss.evaluation.reading import of_link
 from anyloss.plots import style
 from anyloss.plots.subjects import cases_of
 
@@ -31,10 +32,12 @@ def coefficients(
     cases = cases_of(model, X, y, sample_weight, loss_data)
     first = next(iter(cases.values()))
     p, scaled = len(first.model.coef), first.rows is not None
-    unit = first.spreads if scaled else np.ones(p)
+    unit = first.deviations if scaled else np.ones(p)
     effects = np.array([case.theta[:p] * unit for case in cases.values()])
     order = np.argsort(-abs(effects).max(axis=0), kind="stable")[:_MAX_SHOWN]
     notes = [f"The {len(order)} largest of {p:,}." * (len(order) < p)]
+    link, *others = {case.model.link for case in cases.values()}
+    notes += ["The links differ, and so do the coefficients' units."] if others else of_link(link)
     ax = style.axes(ax)
     ax.axvline(0, color=style.INK, lw=0.9)
     handles = []

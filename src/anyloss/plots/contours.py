@@ -66,4 +66,4 @@ def draw_map(ax: Axes, land: Landscape, title: str, note: str = "") -> None:
 
 
 def draw_steps_on_map(ax: Axes, land: Landscape) -> None:
-    terrain.draw_steps(ax, land, style.tamed(ax, *terrain.visible_steps(land).T))
+    terrain.draw_steps(ax, land, style.clipped(ax, *terrain.visible_steps(land).T))

@@ -57,7 +57,7 @@ def draw_steps_on_curve(ax: Axes, land: Landscape, whole: bool = True) -> None:
 
 
 def on_curve(ax: Axes, land: Landscape, steps: np.ndarray) -> np.ndarray:
-    return style.tamed(ax, steps[:, 0], land.height(steps))
+    return style.clipped(ax, steps[:, 0], land.height(steps))
 
 
 def _apart(x: np.ndarray, distance: float) -> list[int]:

@@ -28,22 +28,24 @@ def fit(
     """
     cases = cases_of(model, X, y, sample_weight, loss_data)
     first = foremost(cases.values())
-    profile = first.profile(column)
+    profile = first.profile(column, cases.values())
     ax = style.axes(ax)
-    heights = profile.predictions(np.array([case.theta for case in cases.values()]))
+    heights = np.array(
+        [profile.predictions(each.theta, each.model.link) for each in cases.values()]
+    )
     title = f"{style.shown(first.model.target, 36)} against {style.shown(profile.name, 36)}"
     mixed = len({case.model.has_own_scale for case in cases.values()}) > 1
     notes = ["Some of the losses predict on a scale of their own." * mixed, *caveats(first)]
     draw_rows(ax, first, profile, title, notes, heights)
     handles = []
-    for index, line in enumerate(style.tamed_lines(ax, profile.at, heights)):
+    for index, line in enumerate(style.clipped_lines(ax, profile.at, heights)):
         handles += ax.plot(*line.T, lw=2.2, zorder=3, **style.series(index))
     labels = [label + " (failed)" * case.failed for label, case in cases.items()]
     if len(cases) == 1:
         count = len(profile.x)
-        look: dict[str, Any] = {"lw": 0.8, "alpha": np.clip(40 / count, 0.3, 1), "zorder": 1.5}
-        look |= {"color": style.ORANGE, "rasterized": count > 300}
-        segments = ax.vlines(profile.x, profile.fitted, profile.y, **look)
+        options: dict[str, Any] = {"lw": 0.8, "alpha": np.clip(40 / count, 0.3, 1), "zorder": 1.5}
+        options |= {"color": style.ORANGE, "rasterized": count > 300}
+        segments = ax.vlines(profile.x, profile.fitted, profile.y, **options)
         style.legend(ax, [*handles, segments], [*labels, "residual"])
     else:
         style.legend(ax, handles, labels)

@@ -11,6 +11,7 @@ from anyloss.evaluation.framing import in_view, spaced
 from anyloss.plots import style
 from anyloss.plots.fit import draw_rows
 from anyloss.plots.subjects import case_of, caveats, row_notes
+from anyloss.problem.links import LINKS
 
 _MAX_LINES = 40
 _MAX_LABELS = 6
@@ -37,12 +38,13 @@ def lines(
     if candidates is None:
         return _iterations(case, profile, ax)
     thetas = checked_candidates(candidates, len(case.names), case.has_intercept)
-    heights = profile.predictions(np.vstack([case.theta, thetas]))
+    heights = profile.predictions(np.vstack([case.theta, thetas]), case.model.link)
     ax = style.axes(ax)
     draw_rows(ax, case, profile, "Candidate lines and their costs", caveats(case), heights)
     handles, labels = [], []
+    drawn = style.clipped_lines(ax, profile.at, heights)
     for index, theta in enumerate([case.theta, *thetas]):
-        handles += ax.plot(profile.at, heights[index], lw=2, zorder=3, **style.series(index))
+        handles += ax.plot(*drawn[index].T, lw=2, zorder=3, **style.series(index))
         name = _equation(case, theta) if len(case.model.coef) == 1 else f"line {index}"
         labels.append(f"{name if index else 'the fit'}: cost {style.number(case.cost(theta))}")
     style.legend(ax, handles, labels)
@@ -54,7 +56,7 @@ def draw_stage(ax: Axes, case: Case, profile: Profile, title: str) -> None:
     history = case.descent
     framed = history.coefficients[spaced(in_view(history, case.failed), _MAX_LINES)]
     notes = ["The fit failed, and its lines may leave the picture." * case.failed, *row_notes(case)]
-    draw_rows(ax, case, profile, title, notes, profile.predictions(framed))
+    draw_rows(ax, case, profile, title, notes, profile.predictions(framed, case.model.link))
 
 
 def _iterations(case: Case, profile: Profile, ax: Axes | None) -> Axes:
@@ -71,7 +73,8 @@ def _iterations(case: Case, profile: Profile, ax: Axes | None) -> Axes:
     colours = colormaps["viridis"](0.88 * (1 - shades))
     handles = []
     for at, colour in zip(drawn, colours, strict=True):
-        line = style.tamed_lines(ax, profile.at, profile.predictions(history.coefficients[at]))
+        heights = profile.predictions(history.coefficients[at], case.model.link)
+        line = style.clipped_lines(ax, profile.at, heights)
         width, depth = (2.4, 3) if at == drawn[-1] else (1.1, 1.8)
         handles += ax.plot(*line.T, color=colour, lw=width, zorder=depth)
     labels = [
@@ -83,7 +86,7 @@ def _iterations(case: Case, profile: Profile, ax: Axes | None) -> Axes:
 
 
 def _equation(case: Case, theta: np.ndarray) -> str:
-    term = f"{style.number(theta[0])} × {style.shown(case.names[0], 16)}"
-    if not case.has_intercept:
-        return term
-    return f"{term} {'−' if theta[1] < 0 else '+'} {style.number(abs(theta[1]))}"
+    eta = f"{style.number(theta[0])} × {style.shown(case.names[0], 16)}"
+    if case.has_intercept:
+        eta += f" {'−' if theta[1] < 0 else '+'} {style.number(abs(theta[1]))}"
+    return LINKS[case.model.link].formula.replace("eta", eta)

@@ -19,7 +19,7 @@ def penalty_path(model: Any, ax: Axes | None = None) -> Axes:
     path = fitted.path
     if path is None:
         raise InputError('There is a penalty path only for a fit with l1="cv" or l2="cv".')
-    # The penalty was scaled by each column's spread, which puts the coefficients on one scale.
+    # The penalty was scaled by each column's deviation, which puts the coefficients on one scale.
     unit = getattr(fitted, path.name) / path.values[path.best]
     unit = np.sqrt(unit) if path.name == "l2" else unit
     sizes = path.coef * unit if path.coef.size else path.coef

@@ -53,13 +53,14 @@ def settling(
     cases: Sequence[Case], column: Column | None, ax: Axes, iterations: np.ndarray
 ) -> list[Track]:
     first = foremost(cases)
-    profile = first.profile(column)
+    profile = first.profile(column, cases)
     draw_stage(ax, first, profile, "The line on the data")
     tracks = []
     for index, case in enumerate(cases):
         thetas = case.descent.coefficients[rows_at(case.descent, iterations)]
         colour = style.series(index)["color"] if len(cases) > 1 else style.ORANGE
-        tracks.append(Track(style.tamed_lines(ax, profile.at, profile.predictions(thetas)), colour))
+        heights = profile.predictions(thetas, case.model.link)
+        tracks.append(Track(style.clipped_lines(ax, profile.at, heights), colour))
     return tracks
 
 
@@ -73,7 +74,7 @@ def descending(
         draw_curve(ax, land, title)
         return [Track(on_curve(ax, land, steps), style.ORANGE)]
     draw_map(ax, land, title)
-    return [Track(style.tamed(ax, *steps.T), style.ORANGE)]
+    return [Track(style.clipped(ax, *steps.T), style.ORANGE)]
 
 
 def converging(runs: dict[str, Any], ax: Axes, iterations: np.ndarray) -> list[Track]:

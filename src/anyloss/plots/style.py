@@ -56,7 +56,7 @@ def split(ax: Axes, share: float, *, beside: bool = False, **options: Any) -> Ax
 
 
 def series(index: int) -> dict[str, Any]:
-    """The look of one line among several, told from its neighbours by more than its colour."""
+    """The style of one line among several, told from its neighbours by more than its colour."""
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
 
 
@@ -78,7 +78,7 @@ def frame(ax: Axes, x: Any = None, y: Any = None, margin: float = 0.06) -> None:
             limit(low - room, high + room)
 
 
-def tamed(ax: Axes, x: Any, y: Any) -> np.ndarray:
+def clipped(ax: Axes, x: Any, y: Any) -> np.ndarray:
     """Points as rows, with any far outside the frame drawn in along the same bearing."""
     limits = np.array([ax.get_xlim(), ax.get_ylim()])
     centre, size = limits.mean(axis=1), np.ptp(limits, axis=1)
@@ -88,11 +88,13 @@ def tamed(ax: Axes, x: Any, y: Any) -> np.ndarray:
         return np.where(away > 1e3, centre + (points - centre) / (away / 1e3), points)
 
 
-def tamed_lines(ax: Axes, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A line's points as rows, or several lines'. One far too steep to see is made less so."""
+def clipped_lines(ax: Axes, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A line's points as rows, or several lines'. A straight line that is far too steep to see is
+    made less so. A curve keeps its shape, and is cut off far outside the frame."""
     centre, size = np.mean(ax.get_ylim()), np.ptp(ax.get_ylim())
     with np.errstate(all="ignore"):
-        excess = np.maximum(abs(y - centre).max(axis=-1, keepdims=True) / size / 1e3, 1)
+        far = abs(y - centre) if len(x) > 2 else abs(y - centre).max(axis=-1, keepdims=True)
+        excess = np.maximum(far / size / 1e3, 1)
         y = np.where(excess > 1, centre + (y - centre) / excess, y)
     return np.stack(np.broadcast_arrays(x, y), axis=-1)
 
@@ -118,14 +120,14 @@ def finish(ax: Axes, title: str = "", x: str = "", y: str = "", notes: Iterable[
     ax.tick_params(which="both", color=DOTS, labelcolor=MUTED, labelsize=9)
     ax.grid(color=FAINT, lw=0.7)
     ax.set_axisbelow(True)
-    _plain_ticks(ax.xaxis, int(np.clip(1.2 * width, 2, 7)))
-    _plain_ticks(ax.yaxis, 6)
+    _set_ticks(ax.xaxis, int(np.clip(1.2 * width, 2, 7)))
+    _set_ticks(ax.yaxis, 6)
     if hasattr(ax, "zaxis"):
-        _plain_ticks(ax.zaxis, 4)
+        _set_ticks(ax.zaxis, 4)
     return ax
 
 
-def _plain_ticks(axis: Any, most: int) -> None:
+def _set_ticks(axis: Any, most: int) -> None:
     if axis.get_scale() != "linear":
         axis.set_major_formatter(FuncFormatter(_FullTicks()))
         axis.set_minor_formatter(NullFormatter())
@@ -139,9 +141,9 @@ def _plain_ticks(axis: Any, most: int) -> None:
 
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[str], loc: Any = "best") -> None:
-    look: dict[str, Any] = {"fontsize": 8.5, "edgecolor": FAINT, "framealpha": 0.92}
+    options: dict[str, Any] = {"fontsize": 8.5, "edgecolor": FAINT, "framealpha": 0.92}
     # The texts are set afterwards, as matplotlib would hide a name that starts with "_".
-    box = ax.legend(handles, ["-"] * len(handles), loc=loc, labelcolor=INK, **look)
+    box = ax.legend(handles, ["-"] * len(handles), loc=loc, labelcolor=INK, **options)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=shown(label, 56), **LITERAL)
     box.set_in_layout(False)

@@ -13,6 +13,7 @@ from anyloss.evaluation.comparison import Contender
 from anyloss.evaluation.framing import best_in_view
 from anyloss.evaluation.landscape import Landscape
 from anyloss.minimizing import Minimum
+from anyloss.problem.links import IDENTITY
 from anyloss.solvers.history import History
 
 
@@ -122,6 +123,8 @@ def _label(model: Any) -> str:
     case = case_of(model)
     options = case.model.options
     parts = [f"{case.loss:.6g}", options.get("optimizer", "")]
+    if case.model.link != IDENTITY:
+        parts.insert(1, f"{case.model.link} link")
     shown = (name for name in ("learning_rate", "l1", "l2") if name in options)
     parts += [f"{name}={options[name]}" for name in shown if not isinstance(options[name], list)]
     return ", ".join(filter(None, parts))

@@ -33,8 +33,8 @@ def surface(
     visited = land.height(steps)
     heights = heights.clip(*terrain.height_range(heights, visited))
     if np.isfinite(heights).any():
-        look = {"cmap": _SHADES, "alpha": 0.85, "lw": 0.3, "edgecolor": "#0072B266"}
-        solid.plot_surface(x, y, heights, rcount=26, ccount=26, rasterized=True, **look)
+        options = {"cmap": _SHADES, "alpha": 0.85, "lw": 0.3, "edgecolor": "#0072B266"}
+        solid.plot_surface(x, y, heights, rcount=26, ccount=26, rasterized=True, **options)
     terrain.draw_steps(solid, land, np.column_stack([steps, visited]))
     title = f"The surface of {land.subject}"
     style.finish(solid, title, notes=terrain.notes(land, flat=False))

@@ -26,13 +26,13 @@ def draw_steps(
 ) -> None:
     """`points` are the visible steps in the coordinates of `ax`. Only the `whole` of a path has a
     start, and a legend, which `also` joins."""
-    look: dict[str, Any] = {"color": style.ORANGE, "lw": 1.2, "ms": 3.5, "zorder": 5}
+    options: dict[str, Any] = {"color": style.ORANGE, "lw": 1.2, "ms": 3.5, "zorder": 5}
     marks = []
     if whole and (len(points) > 1 or land.failed):
         marks += ax.plot(*points[:1].T, marker="o", ms=7, mfc="white", label="start", **_MARK)
     if len(points) > 1:
         clear = _clear(visible_steps(land)[: len(points)] / (land.high - land.low))
-        marks += ax.plot(*points.T, marker="o", markevery=clear, label="steps", **look)
+        marks += ax.plot(*points.T, marker="o", markevery=clear, label="steps", **options)
     if not land.failed:
         marks += ax.plot(*points[-1:].T, marker="*", ms=13, mfc="#F0E442", label="end", **_MARK)
     if whole and marks:
@@ -41,14 +41,14 @@ def draw_steps(
 
 def draw_walls(ax: Axes, land: Landscape) -> None:
     """Hatch what the bounds rule out."""
-    look: dict[str, Any] = {"fc": "#FFFFFF99", "ec": style.DOTS, "hatch": "//", "lw": 0.8}
+    options: dict[str, Any] = {"fc": "#FFFFFF99", "ec": style.DOTS, "hatch": "//", "lw": 0.8}
     spans: Any = ax.axvspan, ax.axhspan
     for span, (lower, upper), low, high in zip(
         spans, land.walls, land.low, land.high, strict=False
     ):
         for start, stop in (low, lower), (upper, high):
             if start < stop:
-                span(start, stop, zorder=2.5, **look)
+                span(start, stop, zorder=2.5, **options)
 
 
 def height_range(heights: np.ndarray, visited: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from anyloss.plots import style
 from anyloss.plots.album import Album, is_race
 from anyloss.plots.stages import converging, settling, stages
 from anyloss.plots.subjects import cases_of, foremost, target_name
+from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.report import svg
 from anyloss.report.page import MAX_ROWS, Page, Table, Term
 from anyloss.report.player import Player
@@ -56,9 +57,10 @@ def of_fit(
         kinds = ["fit", *["lines"] * bool(album.candidates), "predictions", "residuals"]
         kinds += [*["coefficients"] * (p > 1), *["penalty_path"] * bool(model.path)]
         kinds += ["losses", "cost", *["convergence"] * (len(history) > 1)]
+    link = "" if model.link == IDENTITY else f", with a {model.link} link"
     return Page(
         "fit",
-        f"A linear model of {model.target}",
+        f"A linear model of {model.target}{link}",
         {"Loss": f"{case.loss:.6g}", "Rows": f"{case.table.n:,}", **_settings(case)},
         message,
         "bad" if case.failed else "good" if model.converged else "warning",
@@ -155,20 +157,21 @@ def _equation(case: Case) -> list[Term]:
     values = [(case.model.intercept, "")] * case.has_intercept
     values += [(coef[j], case.names[j]) for j in kept]
     terms = [Term("", target_name(case))]
+    opening, closing = LINKS[case.model.link].formula.split("eta")
     for at, (value, name) in enumerate(values or [(0.0, "")]):
-        sign = ("− " if value < 0 else "+ ") if at else "= " + "−" * bool(value < 0)
+        sign = ("− " if value < 0 else "+ ") if at else f"= {opening}" + "−" * bool(value < 0)
         terms.append(Term(f"{sign}{number(abs(value), 6)}{' × ' * bool(name)}", name))
     if left := len(coef) - len(kept):
         zeros = np.count_nonzero(coef == 0)
         terms.append(Term(f"+ {left:,} smaller terms" + f", {zeros:,} of them zero" * bool(zeros)))
-    return terms
+    return [*terms, Term(closing)] if closing else terms
 
 
 def _summary_tables(
     summary: Summary, case: Case, tested: Mapping[str, float] | None
 ) -> list[Table]:
     headings = ["", "Fitted rows", "Held-out rows"] if tested else ["", "Value"]
-    cells = [headings, *metric_cells(summary.metrics, *filter(None, [tested]))]
+    cells = [headings, *metric_cells(summary.metrics, *filter(None, [tested]), with_reading=True)]
     heading, *rows = summary.table()
     if len(rows) > MAX_ROWS:  # the page lists only the first, so lead with those that matter
         first = int(summary.has_intercept)
