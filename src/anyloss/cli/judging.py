@@ -54,10 +54,13 @@ class Judgement:
         """`facts` are labelled lines to go above the metrics."""
         from anyloss.evaluation.display import metric_cells, paragraphs
 
-        blocks = [aligned(facts + metric_cells(self.metrics), left=2)]
+        columns = filter(None, [self.metrics, self.tested])
+        cells = metric_cells(*columns, with_reading=self.summary is not None)
         if self.tested:
-            both = [["", "Fitted rows", "Held-out rows"], *metric_cells(self.metrics, self.tested)]
+            both = [["", "Fitted rows", "Held-out rows"], *cells]
             blocks = [aligned(facts, left=2), aligned(both, left=3)]
+        else:
+            blocks = [aligned(facts + cells, left=2)]
         if self.summary is not None:
             blocks = [str(self.summary.parts()[0]), *blocks, paragraphs(self.summary.reading)]
         return "\n\n".join(blocks)
