@@ -77,7 +77,7 @@ class Case:
     @cached_property
     def names(self) -> list[str]:
         """Of the entries of `theta`."""
-        return [*self.model.encoding.names, *["intercept"] * self.has_intercept]
+        return [*self.model.encoding.names, *(["intercept"] if self.has_intercept else [])]
 
     @cached_property
     def theta(self) -> np.ndarray:
@@ -219,8 +219,9 @@ def checked_candidates(candidates: Any, width: int, has_intercept: bool) -> np.n
     except (TypeError, ValueError):
         thetas = np.zeros((1, 0))
     if thetas.shape[1:] != (width,) or not (abs(thetas) < 1e100).all():
-        what = "the coefficients" + ", then the intercept" * has_intercept
-        raise InputError(f"A candidate line is {width} finite number{'s' * (width > 1)}: {what}.")
+        what = "the coefficients, then the intercept" if has_intercept else "the coefficients"
+        numbers = "numbers" if width > 1 else "number"
+        raise InputError(f"A candidate line is {width} finite {numbers}: {what}.")
     return thetas
 
 

@@ -139,7 +139,7 @@ class Comparison(Displayed):
         return {"score": self.score, "folds": self.folds, "contenders": contenders}
 
     def _validation(self) -> Part:
-        cells = [["", *["Rank", "Cost"] * bool(self.score), *_HEADINGS.values()]]
+        cells = [["", *(["Rank", "Cost"] if self.score else []), *_HEADINGS.values()]]
         rows = "later rows than each" if self.in_order else "rows left out of each"
         said = [f"Cross-validated in {self.folds} folds, on {rows} fit."]
         said.append(
@@ -152,7 +152,7 @@ class Comparison(Displayed):
         else:
             said.append("Each has its own loss, so there is no ranking. Name a score to get one.")
         for each in self.contenders:
-            ranking = [str(each.rank or "-"), _cell(each.cost, 6)] * bool(self.score)
+            ranking = [str(each.rank or "-"), _cell(each.cost, 6)] if self.score else []
             found = each.cv_metrics or {}
             cells.append([each.label, *ranking, *(_cell(found.get(key), 6) for key in _HEADINGS)])
             said += _undefined(found)
@@ -173,7 +173,7 @@ class Comparison(Displayed):
 
     def _coefficients(self) -> Part:
         intercept, link = self[0].fit.has_intercept, self[0].fit.loss.link
-        columns = [["", *["intercept"] * intercept, *self.names]]
+        columns = [["", *(["intercept"] if intercept else []), *self.names]]
         for each in self.contenders:
             values = np.roll(each.fit.x, intercept).tolist()
             columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])

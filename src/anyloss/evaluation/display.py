@@ -36,7 +36,7 @@ class Part(NamedTuple):
             others = "".join(f"<{tag}>{cell}</{tag}>" for cell in rest)
             return f'<tr><th style="text-align: left">{first}</th>{others}</tr>'
 
-        head = f"<thead>{line(self.cells[0], 'th')}</thead>" * self.headed
+        head = f"<thead>{line(self.cells[0], 'th')}</thead>" if self.headed else ""
         body = "".join(line(cells, "td") for cells in self.cells[self.headed : _MAX_LINES])
         said = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.said)
         return f"<table>{head}<tbody>{body}</tbody></table>{said}"

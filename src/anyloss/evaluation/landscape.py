@@ -105,7 +105,8 @@ def of_fit(case: Case, count: int, chosen: Sequence[Column] = ()) -> Landscape:
     """Over `count` coefficients: those chosen, and then the leading one and the intercept."""
     theta, p = case.theta, case.table.p
     preferred = [case.leading] if p else []
-    preferred += [p] * (case.has_intercept and p <= 1) + case.ranking + [p] * case.has_intercept
+    intercept = [p] if case.has_intercept else []
+    preferred += intercept + case.ranking if p <= 1 else case.ranking + intercept
     axes = _axes(count, chosen, case.names, preferred, "coefficient")
     plane = _Plane(case, axes)
     path = (theta[None] if case.history is None else case.history.coefficients)[:, axes]

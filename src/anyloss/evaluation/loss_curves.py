@@ -51,7 +51,11 @@ class LossCurves:
     @property
     def notes(self) -> list[str]:
         automatic = any(loss.tuning for loss in self.losses)
-        return ["A threshold that was left out is the one for residuals of scale 1."] * automatic
+        return (
+            ["A threshold that was left out is the one for residuals of scale 1."]
+            if automatic
+            else []
+        )
 
     def at(self, loss: Loss, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss, and its slope along x. Both are NaN where it is undefined or overflows."""

@@ -154,7 +154,7 @@ def summarize(
     parameters = design.rank if design else parameter_count(rows, model)
     metrics = with_adjusted_r2(metrics, rows.weight if counts else rows.n, parameters)
     summary = Summary(
-        np.array([intercept_name(rows.names)] * intercept + list(rows.names), object),
+        np.array(([intercept_name(rows.names)] if intercept else []) + list(rows.names), object),
         np.roll(theta_of(model), intercept),
         intercept,
         str(loss),

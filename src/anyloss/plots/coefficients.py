@@ -35,7 +35,7 @@ def coefficients(
     unit = first.deviations if scaled else np.ones(p)
     effects = np.array([case.theta[:p] * unit for case in cases.values()])
     order = np.argsort(-abs(effects).max(axis=0), kind="stable")[:_MAX_SHOWN]
-    notes = [f"The {len(order)} largest of {p:,}." * (len(order) < p)]
+    notes = [f"The {len(order)} largest of {p:,}." if len(order) < p else ""]
     link, *others = {case.model.link for case in cases.values()}
     notes += ["The links differ, and so do the coefficients' units."] if others else of_link(link)
     ax = style.axes(ax)
@@ -56,7 +56,7 @@ def coefficients(
         notes.append(note)
     names = [style.shown(first.names[j], 26) for j in order]
     ax.set_yticks(range(len(order)), names, **style.LITERAL)
-    label = "coefficient" + " × standard deviation" * scaled
+    label = "coefficient × standard deviation" if scaled else "coefficient"
     style.finish(ax, "Coefficients", label, notes=dict.fromkeys(notes))
     ax.tick_params("y", labelcolor=style.INK)
     ax.set_ylim(max(len(order), 1) - 0.5, -0.5)

@@ -36,11 +36,11 @@ def convergence(models: Any, ax: Axes | None = None) -> Axes:
     if not any(np.isfinite(history.objective).any() for history, _ in runs.values()):
         style.nothing_to_show(ax, "The run ended before its first step.")
     note = "An automatic threshold moves as it is found, and the objective with it."
-    notes = [note] * any(map(_has_moving_threshold, given.values()))
+    notes = [note] if any(map(_has_moving_threshold, given.values())) else []
     style.finish(ax, "The objective by iteration", "iteration", "objective", notes)
     if ax.get_xscale() == "linear":
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-    labels = [label + " (failed)" * failed for label, (_, failed) in runs.items()]
+    labels = [f"{label} (failed)" if failed else label for label, (_, failed) in runs.items()]
     style.legend(ax, handles, labels)
     return ax
 

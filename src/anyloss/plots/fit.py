@@ -35,12 +35,15 @@ def fit(
     )
     title = f"{style.shown(first.model.target, 36)} against {style.shown(profile.name, 36)}"
     mixed = len({case.model.has_own_scale for case in cases.values()}) > 1
-    notes = ["Some of the losses predict on a scale of their own." * mixed, *caveats(first)]
+    notes = [
+        "Some of the losses predict on a scale of their own." if mixed else "",
+        *caveats(first),
+    ]
     draw_rows(ax, first, profile, title, notes, heights)
     handles = []
     for index, line in enumerate(style.clipped_lines(ax, profile.at, heights)):
         handles += ax.plot(*line.T, lw=2.2, zorder=3, **style.series(index))
-    labels = [label + " (failed)" * case.failed for label, case in cases.items()]
+    labels = [f"{label} (failed)" if case.failed else label for label, case in cases.items()]
     if len(cases) == 1:
         count = len(profile.x)
         options: dict[str, Any] = {"lw": 0.8, "alpha": np.clip(40 / count, 0.3, 1), "zorder": 1.5}
@@ -65,5 +68,5 @@ def draw_rows(
     if meaning and meaning.kind == "date":
         locator = AutoDateLocator(minticks=3, maxticks=6)
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    held = "The other columns are held at their means." * profile.others_held
+    held = "The other columns are held at their means." if profile.others_held else ""
     style.finish(ax, title, profile.name, target_name(case), [held, *notes])

@@ -55,7 +55,10 @@ def draw_stage(ax: Axes, case: Case, profile: Profile, title: str) -> None:
     """The rows, in a frame that holds the lines of the descent until they run away."""
     history = case.descent
     framed = history.coefficients[spaced(in_view(history, case.failed), _MAX_LINES)]
-    notes = ["The fit failed, and its lines may leave the picture." * case.failed, *row_notes(case)]
+    notes = [
+        "The fit failed, and its lines may leave the picture." if case.failed else "",
+        *row_notes(case),
+    ]
     draw_rows(ax, case, profile, title, notes, profile.predictions(framed, case.model.link))
 
 

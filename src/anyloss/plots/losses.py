@@ -41,7 +41,7 @@ def draw(curves: LossCurves, ax: Axes) -> Axes:
         curves.data if curves.actual is None else {"the actual value": curves.actual} | curves.data
     )
     facts = " and ".join(f"{style.shown(name)} is {style.number(x, 6)}" for name, x in row.items())
-    notes = [f"For a row in which {facts}." * bool(row), *curves.notes]
+    notes = [f"For a row in which {facts}." if row else "", *curves.notes]
     style.finish(ax, "What each error costs", y="loss", notes=notes)
     along = "residual (actual − predicted)" if curves.actual is None else "prediction"
     style.finish(below, x=along, y="slope")

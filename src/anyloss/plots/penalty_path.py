@@ -50,9 +50,9 @@ def penalty_path(model: Any, ax: Axes | None = None) -> Axes:
     hidden = sizes.shape[1] > len(order)
     notes = [
         f"The upright line is the choice, {style.number(path.values[path.best])}.",
-        f"The {len(order)} largest of {sizes.shape[1]:,} coefficients are shown." * hidden,
+        f"The {len(order)} largest of {sizes.shape[1]:,} coefficients are shown." if hidden else "",
     ]
-    label = "coefficient" + " × spread" * (not np.allclose(unit, 1))
+    label = "coefficient" if np.allclose(unit, 1) else "coefficient × spread"
     style.finish(ax, f"The path of the {path.name} penalty", y=label, notes=notes)
     style.finish(below, x=path.name, y="held-out loss")
     ax.tick_params(labelbottom=False)

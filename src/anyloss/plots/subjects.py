@@ -114,7 +114,7 @@ def row_notes(case: Case) -> list[str]:
 
 
 def target_name(case: Case) -> str:
-    return case.model.target + ", on the model's scale" * case.model.has_own_scale
+    return case.model.target + (", on the model's scale" if case.model.has_own_scale else "")
 
 
 def _label(model: Any) -> str:

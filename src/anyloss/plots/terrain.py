@@ -69,9 +69,9 @@ def notes(land: Landscape, flat: bool = True) -> list[str]:
     others = "coefficients" if land.is_cost else "variables"
     kept = "best" if land.failed else "final"
     return [
-        "Hatching is out of bounds." * bool(hatched and flat),
-        "The run failed, and its steps leave the picture." * (land.framed < len(land.path)),
-        f"Other {others} are held at their {kept} values." * land.held,
+        "Hatching is out of bounds." if hatched and flat else "",
+        "The run failed, and its steps leave the picture." if land.framed < len(land.path) else "",
+        f"Other {others} are held at their {kept} values." if land.held else "",
         f"Estimated from a sample of {land.sampled:,} rows." if land.sampled else "",
     ]
 

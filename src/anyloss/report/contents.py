@@ -54,9 +54,18 @@ def of_fit(
     if case.failed:
         kinds = ["convergence", "cost", "lines", "losses"]
     else:
-        kinds = ["fit", *["lines"] * bool(album.candidates), "predictions", "residuals"]
-        kinds += [*["coefficients"] * (p > 1), *["penalty_path"] * bool(model.path)]
-        kinds += ["losses", "cost", *["convergence"] * (len(history) > 1)]
+        suits = {
+            "fit": True,
+            "lines": album.candidates,
+            "predictions": True,
+            "residuals": True,
+            "coefficients": p > 1,
+            "penalty_path": model.path,
+            "losses": True,
+            "cost": True,
+            "convergence": len(history) > 1,
+        }
+        kinds = [kind for kind in suits if suits[kind]]
     link = "" if model.link == IDENTITY else f", with a {model.link} link"
     return Page(
         "fit",
@@ -78,7 +87,9 @@ def of_comparison(album: Album, comparison: Comparison, notices: Sequence[str]) 
     views = [partial(settling, list(runs.values()), album.along), partial(converging, runs)]
     readings = [(label, case.descent, case.descent.objective) for label, case in runs.items()]
     caption = "The numbers are each run's own objective. A run that has ended stays where it was."
-    kinds = ["fit", "coefficients", *["losses"] * (not is_race(list(cases.values())))]
+    kinds = ["fit", "coefficients"]
+    if not is_race(list(cases.values())):
+        kinds.append("losses")
     converged = sum(case.model.converged for case in cases.values())
     outcome = f"{converged} of the {len(cases)} fits converged."
     if comparison.best:
@@ -118,7 +129,7 @@ def of_minimum(album: Album, result: Minimum) -> Page:
         result.message,
         "good" if result.success else "bad" if result.outcome.failed else "warning",
         Player.of(stages(result, album.columns), readings, caption),
-        _pictures(album, ["path", *["surface"] * (len(names) > 1)]),
+        _pictures(album, ["path", "surface"] if len(names) > 1 else ["path"]),
         [Table("Where it went", [["", "Start", "End", "Slope at the end"], *cells])],
         [Term("", label), Term(f"= {result.function.text}")],
     )
@@ -126,9 +137,10 @@ def of_minimum(album: Album, result: Minimum) -> Page:
 
 def _fit_player(case: Case, columns: Sequence[str]) -> Player:
     p = len(case.model.coef)
-    watched = sorted(case.ranking[: _MAX_READINGS - 1]) + [p] * case.has_intercept
+    watched = sorted(case.ranking[: _MAX_READINGS - 1]) + ([p] if case.has_intercept else [])
     caption = "Each line is one point on the cost."
-    caption += " As the point descends, the line settles." * (not case.failed)
+    if not case.failed:
+        caption += " As the point descends, the line settles."
     if case.descent.coefficients[0, :p].any() and "start" not in case.model.options:
         case = case.after_a_flat_line()
         caption += " The flat line is not a step of this fit, which began from a good estimate."
@@ -154,16 +166,19 @@ def _equation(case: Case) -> list[Term]:
     kept = list(range(len(coef)))
     if len(kept) > _MAX_TERMS:
         kept = sorted(j for j in case.ranking[:_MAX_TERMS] if coef[j])
-    values = [(case.model.intercept, "")] * case.has_intercept
+    values = [(case.model.intercept, "")] if case.has_intercept else []
     values += [(coef[j], case.names[j]) for j in kept]
     terms = [Term("", target_name(case))]
     opening, closing = LINKS[case.model.link].formula.split("eta")
     for at, (value, name) in enumerate(values or [(0.0, "")]):
-        sign = ("− " if value < 0 else "+ ") if at else f"= {opening}" + "−" * bool(value < 0)
-        terms.append(Term(f"{sign}{number(abs(value), 6)}{' × ' * bool(name)}", name))
+        plus, minus = ("+ ", "− ") if at else (f"= {opening}", f"= {opening}−")
+        lead = (minus if value < 0 else plus) + number(abs(value), 6)
+        terms.append(Term(f"{lead} × " if name else lead, name))
     if left := len(coef) - len(kept):
         zeros = np.count_nonzero(coef == 0)
-        terms.append(Term(f"+ {left:,} smaller terms" + f", {zeros:,} of them zero" * bool(zeros)))
+        terms.append(
+            Term(f"+ {left:,} smaller terms" + (f", {zeros:,} of them zero" if zeros else ""))
+        )
     return [*terms, Term(closing)] if closing else terms
 
 
