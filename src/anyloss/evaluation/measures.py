@@ -46,20 +46,20 @@ METRICS = {
 }
 
 
-def measure(
-    rows: Rows, model: Linear, adjusted: bool = True, counts: bool = False
-) -> dict[str, float]:
+def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float]:
     """The mean loss, `score`, the share of rows under-predicted, and the usual metrics.
 
     One that is undefined is NaN. Adjusted R² allows for having been fitted to these rows, so leave
-    it out for any others. If the weights are `counts`, it takes each as that many rows.
+    it out for any others.
     """
     found = pooled(rows, loss_of(model), [(rows, model)])
-    if adjusted:
-        n = rows.weight if counts else rows.n
-        left = n - parameter_count(rows, model)
-        ratio = (n - 1) / left if min(left, n - 1) > 1e-9 else math.nan
-        found["adjusted_r2"] = 1 - (1 - found["r2"]) * ratio
+    return with_adjusted_r2(found, rows.n, parameter_count(rows, model)) if adjusted else found
+
+
+def with_adjusted_r2(metrics: Mapping[str, float], n: float, parameters: int) -> dict[str, float]:
+    left = n - parameters
+    ratio = (n - 1) / left if min(left, n - 1) > 1e-9 else math.nan
+    found = {**metrics, "adjusted_r2": 1 - (1 - metrics["r2"]) * ratio}
     return {key: found[key] for key in METRICS if key in found}
 
 
@@ -87,8 +87,13 @@ def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict
     compared = {"share_under": under, "r2": r2, "mse": mse, "rmse": math.sqrt(mse), "mae": mae}
     if loss.has_own_scale:
         compared = dict.fromkeys(compared, math.nan)
-    share = r2 if loss.constant_curvature else _share_removed(cost, rows, loss)
+    share = r2 if is_least_squares(loss) else _share_removed(cost, rows, loss)
     return {"loss": cost, "score": share, **compared}
+
+
+def is_least_squares(loss: Loss) -> bool:
+    """Under any link."""
+    return bool(loss.with_link(IDENTITY).constant_curvature)
 
 
 def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
@@ -124,10 +129,13 @@ def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
     empty = rows.with_columns(np.zeros(0, int))
     if rows.span <= _MAX_KEPT_ROWS:
         empty = materialised(empty)
+    unlinked = loss.with_link(IDENTITY)
+    if not unlinked.cost.uses_y:  # the best constant may be one that the link never reaches, like 0
+        loss = unlinked
     try:
         with np.errstate(all="ignore"):
             best = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
-            least = _least(empty, loss.with_link(IDENTITY))
+            least = _least(empty, unlinked)
     except InputError:  # the loss is undefined for every constant
         return math.nan
     flat, rounding = best.objective, 1e-12 * abs(least)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from anyloss.evaluation import Summary, summarize
 from anyloss.evaluation.case import Case
+from anyloss.evaluation.reading import of_link
 from anyloss.plots import style
 from anyloss.plots.subjects import cases_of
 
@@ -31,10 +32,12 @@ def coefficients(
     cases = cases_of(model, X, y, sample_weight, loss_data)
     first = next(iter(cases.values()))
     p, scaled = len(first.model.coef), first.rows is not None
-    unit = first.spreads if scaled else np.ones(p)
+    unit = first.deviations if scaled else np.ones(p)
     effects = np.array([case.theta[:p] * unit for case in cases.values()])
     order = np.argsort(-abs(effects).max(axis=0), kind="stable")[:_MAX_SHOWN]
-    notes = [f"The {len(order)} largest of {p:,}." * (len(order) < p)]
+    notes = [f"The {len(order)} largest of {p:,}." if len(order) < p else ""]
+    link, *others = {case.model.link for case in cases.values()}
+    notes += ["The links differ, and so do the coefficients' units."] if others else of_link(link)
     ax = style.axes(ax)
     ax.axvline(0, color=style.INK, lw=0.9)
     handles = []
@@ -53,7 +56,7 @@ def coefficients(
         notes.append(note)
     names = [style.shown(first.names[j], 26) for j in order]
     ax.set_yticks(range(len(order)), names, **style.LITERAL)
-    label = "coefficient" + " × standard deviation" * scaled
+    label = "coefficient × standard deviation" if scaled else "coefficient"
     style.finish(ax, "Coefficients", label, notes=dict.fromkeys(notes))
     ax.tick_params("y", labelcolor=style.INK)
     ax.set_ylim(max(len(order), 1) - 0.5, -0.5)

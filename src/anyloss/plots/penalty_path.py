@@ -19,7 +19,7 @@ def penalty_path(model: Any, ax: Axes | None = None) -> Axes:
     path = fitted.path
     if path is None:
         raise InputError('There is a penalty path only for a fit with l1="cv" or l2="cv".')
-    # The penalty was scaled by each column's spread, which puts the coefficients on one scale.
+    # The penalty was scaled by each column's deviation, which puts the coefficients on one scale.
     unit = getattr(fitted, path.name) / path.values[path.best]
     unit = np.sqrt(unit) if path.name == "l2" else unit
     sizes = path.coef * unit if path.coef.size else path.coef
@@ -50,9 +50,9 @@ def penalty_path(model: Any, ax: Axes | None = None) -> Axes:
     hidden = sizes.shape[1] > len(order)
     notes = [
         f"The upright line is the choice, {style.number(path.values[path.best])}.",
-        f"The {len(order)} largest of {sizes.shape[1]:,} coefficients are shown." * hidden,
+        f"The {len(order)} largest of {sizes.shape[1]:,} coefficients are shown." if hidden else "",
     ]
-    label = "coefficient" + " × spread" * (not np.allclose(unit, 1))
+    label = "coefficient" if np.allclose(unit, 1) else "coefficient × spread"
     style.finish(ax, f"The path of the {path.name} penalty", y=label, notes=notes)
     style.finish(below, x=path.name, y="held-out loss")
     ax.tick_params(labelbottom=False)
