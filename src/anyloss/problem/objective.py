@@ -74,9 +74,12 @@ class Objective(ABC):
         """The `size` of an ordinary point."""
         return 1.0
 
-    def begin(self, theta: np.ndarray, order: int) -> Point:
+    def with_hessian(self, point: Point) -> Point:
+        return self.evaluate(point.theta, 2)
+
+    def begin(self, theta: np.ndarray) -> Point:
         """The first point, which is finite."""
-        return self.evaluate(theta, order)
+        return self.evaluate(theta)
 
     def magnitude(self, point: Point, hessian: Hessian) -> float:
         """What the gap is a share of."""

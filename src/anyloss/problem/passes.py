@@ -1,8 +1,7 @@
 """A loss applied to rows, and the sums of it that one pass gives."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -58,20 +57,14 @@ def mean_loss(rows: Rows, loss: RowLoss, theta: np.ndarray) -> float:
     return rows.mean(lambda block: (block.total(loss.at(block, theta).value()),))[0]
 
 
-def point_of(
-    rows: Rows, loss: RowLoss, penalty: Penalty, theta: np.ndarray, sums: Sequence[Any] = ()
-) -> Point:
-    """`sums` are those of `gradient_terms`, if a pass has made them already."""
-    sums = sums or rows.sum(lambda block: gradient_terms(loss.at(block, theta), block))
-    value, descent, square = (each / rows.weight for each in sums)
+def point_of(rows: Rows, loss: RowLoss, penalty: Penalty, theta: np.ndarray) -> Point:
+    def terms(block: Block) -> tuple[float, np.ndarray, float]:
+        value, slope = loss.at(block, theta).value_and_slope()
+        square = float(slope.dot(slope)) if block.weights is None else block.total(slope * slope)
+        return block.total(value), block.transposed(block.weighted(slope)), square
+
+    value, descent, square = rows.mean(terms)
     return Point(theta, value + penalty.value(theta), penalty.gradient(theta) - descent, square)
-
-
-def gradient_terms(applied: Applied, block: Block) -> tuple[float, np.ndarray, float]:
-    """The sums of the loss, of its slope times x, and of its squared slope."""
-    value, slope = applied.value_and_slope()
-    square = float(slope.dot(slope)) if block.weights is None else block.total(slope * slope)
-    return block.total(value), block.transposed(block.weighted(slope)), square
 
 
 def curvatures(applied: Applied, block: Block, signed: bool = False) -> np.ndarray:
@@ -88,9 +81,9 @@ def curvatures(applied: Applied, block: Block, signed: bool = False) -> np.ndarr
 def changes(loss: RowLoss, block: Block, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """How much each row's loss rises from one model to another. A wild row's would be lost in its
     own rounding, so there it comes from the slopes."""
-    (before, first), (after, last) = (loss.at(block, t).value_and_slope() for t in (start, end))
-    rise = after - before
-    by_slopes = (first + last) / 2 * block.times(start - end)
+    (curve, r), move = loss.at(block, start), block.times(start - end)
+    (before, first), (after, last) = curve.value_and_slope(r), curve.value_and_slope(r + move)
+    rise, by_slopes = after - before, (first + last) / 2 * move
     return np.where(np.maximum(abs(rise), abs(by_slopes)) < _CANCELS * abs(before), by_slopes, rise)
 
 

@@ -12,11 +12,12 @@ from anyloss.problem.dependencies import EPSILON, factor_of
 from anyloss.problem.geometry import Geometry
 from anyloss.problem.implicit import Implicit
 from anyloss.problem.objective import Hessian, Objective, Point, Step
-from anyloss.problem.passes import RowLoss, curvatures, gradient_terms, point_of, undefined
+from anyloss.problem.passes import RowLoss, curvatures, point_of, undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.rows import Block, Rows
 
 _FEW_PRODUCTS = 2**23  # a pass that makes no more than this is mostly overhead
+_LEAST_PRICE = 1.6  # on a long table, for the residuals, the curvatures and scaling the rows
 _LEAST_LEVEL = 1e-6  # of the slopes' size over the predictions', for where no row is curved
 _FAR = 1e3  # times the model: far enough along it for a separated row's slope to vanish
 _TOWARDS_FLAT = (0.0, 0.01, 0.1, 0.5, 1.0)
@@ -47,12 +48,10 @@ class RowObjective(Objective):
         factoring = m * m * len(gram)
         if rows.n * (cells + 10) * cells + factoring < _FEW_PRODUCTS:
             return 1.0
-        # BLAS forms products many times faster than memory is read. Sparse ones cost a read each.
-        return (
-            3.6
-            + (cells / 25 if rows.density == 1 else cells / 4)
-            + factoring / 25 / (rows.size + rows.n)
-        )
+        # A dense product takes BLAS a 25th of the time that reading a cell does, and a sparse one
+        # a tenth of the time that a row's cells take in all. Both were measured.
+        filling = cells / 25 if rows.density == 1 else cells / 10
+        return _LEAST_PRICE + filling + factoring / 25 / (rows.size + rows.n)
 
     @property
     def unit(self) -> float:
@@ -62,25 +61,22 @@ class RowObjective(Objective):
         return self.geometry.size(theta)
 
     def evaluate(self, theta: np.ndarray, order: int = 1) -> Point:
-        if order == 1:
-            return point_of(self.rows, self.loss, self.penalty, theta)
-        is_factored = self.geometry.gram is not None
-        point = self._second_order(theta, signed=is_factored and not self.is_convex)
-        if self.is_convex or not (is_factored and point.is_finite):
-            return point
-        assert point.hessian is not None
-        signed = self._factored(point.hessian, _LEAST_LEVEL**2)
-        if factor_of(signed).root is not None:
-            return point
-        point = self._second_order(theta, signed=False)
-        assert point.hessian is not None
-        return point._replace(hessian=point.hessian._replace(indefinite=signed))
+        point = point_of(self.rows, self.loss, self.penalty, theta)
+        return point if order == 1 else self.with_hessian(point)
 
-    def begin(self, theta: np.ndarray, order: int) -> Point:
+    def with_hessian(self, point: Point) -> Point:
+        if self.is_convex or self.geometry.gram is None:
+            return point._replace(hessian=self._hessian(point, signed=False))
+        hessian = self._hessian(point, signed=True)
+        if factor_of(signed := self._factored(hessian, _LEAST_LEVEL**2)).root is None:
+            hessian = self._hessian(point, signed=False)._replace(indefinite=signed)
+        return point._replace(hessian=hessian)
+
+    def begin(self, theta: np.ndarray) -> Point:
         """A row that a sample lacked may need only a little of the flat model to have a loss."""
         flat = self.penalty.feasible(self.geometry.flat)
         for share in _TOWARDS_FLAT:
-            point = self.evaluate(theta + share * (flat - theta) if share else theta, order)
+            point = self.evaluate(theta + share * (flat - theta) if share else theta)
             if point.is_finite:
                 return point
         raise undefined(self.rows, self.loss, flat)
@@ -153,21 +149,18 @@ class RowObjective(Objective):
                 return there
         return None
 
-    def _second_order(self, theta: np.ndarray, signed: bool) -> Point:
-        rows, loss = self.rows, self.loss
+    def _hessian(self, point: Point, signed: bool) -> Hessian:
+        rows, loss, theta = self.rows, self.loss, point.theta
         found = None if self.geometry.gram is None else self.geometry.dependencies
 
-        def terms(block: Block) -> tuple[Any, ...]:
-            applied = loss.at(block, theta)
-            each = curvatures(applied, block, signed)
+        def terms(block: Block) -> tuple[Any, float]:
+            each = curvatures(loss.at(block, theta), block, signed)
             matrix = [(block.places, each)] if found is None else found.gram(block.matrix, each)
-            total = np.add.reduce(np.maximum(each, 0) if signed else each)
-            return matrix, total, *gradient_terms(applied, block)
+            return matrix, np.add.reduce(np.maximum(each, 0) if signed else each)
 
-        matrix, total, *sums = rows.sum(terms, tall=found is not None)
-        point = point_of(rows, loss, self.penalty, theta, sums)
+        matrix, total = rows.sum(terms, tall=found is not None)
         matrix = rows.scattered(matrix) if found is None else matrix / rows.weight
-        return point._replace(hessian=Hessian(matrix, self._floored(total / rows.weight, point)))
+        return Hessian(matrix, self._floored(total / rows.weight, point))
 
     def _floored(self, level: float, point: Point) -> float:
         of_slopes = math.sqrt(point.mean_squared_slope) / (self.unit + self.size(point.theta))

@@ -6,8 +6,9 @@ import numpy as np
 
 from anyloss.problem.dependencies import factor_of
 from anyloss.problem.geometry import Geometry
+from anyloss.problem.medians import quantile
 from anyloss.rows import Block, Rows
-from anyloss.rows.block import joined
+from anyloss.rows.block import among, joined
 from anyloss.rows.table import scrambled
 
 _SHARE = 1 / 40
@@ -44,7 +45,8 @@ def enriched(geometry: Geometry, sample: Block) -> tuple[Block, np.ndarray] | No
     Any row outside the sample's span is among them, so the two have the same rank.
     """
     rows, sketch = geometry.rows, _sketch(geometry)
-    limit = max(_limit(geometry), float(np.quantile(_leverage(sketch, geometry.glance), 0.98)))
+    seen = _leverage(sketch, geometry.glance)
+    limit = max(_limit(geometry), quantile(seen, 0.98 * len(seen)))
     most = max(int(min(_MAX_SHARE * rows.n, 2 * _MAX_CELLS * rows.n / rows.size)), len(sample))
 
     def heaviest(block: Block) -> tuple[_Capped]:
@@ -55,7 +57,7 @@ def enriched(geometry: Geometry, sample: Block) -> tuple[Block, np.ndarray] | No
     if found.count > most:
         return None
     heavy = joined(found.blocks)
-    light = ~np.isin(sample.places, heavy.places, kind="sort")
+    light = ~among(sample.places, heavy.places)
     stands_for = (rows.n - len(heavy)) / max(int(light.sum()), 1)
     return joined([sample.with_weights(sample.weighted(stands_for * light)), heavy]), heavy.places
 

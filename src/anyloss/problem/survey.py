@@ -36,7 +36,7 @@ def survey(
     variances by `most` or more."""
     rows, small = problem.rows, is_small(problem.rows)
     count = None if small or whole else sampling.sample_size(rows)
-    few = max(_GLANCE_CELLS * rows.n // (rows.size + rows.n), OFFSET_ROWS)
+    few = OFFSET_ROWS if whole else max(_GLANCE_CELLS * rows.n // (rows.size + rows.n), OFFSET_ROWS)
     glance = rows.sample(rows.n if small else count or few)
     scaling = Scaling.shifted(rows.p, problem.intercept, _shift(problem, glance, small))
     glance, working = scaling.applied_to(glance), scaling.applied(rows)
@@ -101,7 +101,7 @@ def _measured(geometry: Geometry, problem: Problem, most: float) -> Geometry:
         stiffened = Factored(gram.plus_diagonal(ridge + lasso)) if lasso.any() else curvature
         factor = factor_of(stiffened)
         # Inflation overlooks an eliminated level that has no rows.
-        if not (factor.inflation < most and (geometry.is_sampled or factor.gram.levels.all())):
+        if not (factor.inflation < most and factor.gram.levels.all()):
             dependencies, gram = Dependencies.of(
                 sample, gram, ridge, geometry.scaling.shift, least=10 / min(most, _MAX_INFLATION)
             )

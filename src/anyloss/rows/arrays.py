@@ -1,5 +1,6 @@
 """Rows held in NumPy arrays, memory maps or SciPy sparse matrices."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -82,8 +83,11 @@ def materialised(rows: Rows, block: Block | None = None) -> Rows:
 def in_column_order(rows: Rows, most: int) -> Rows:
     """Rows from which columns are quick to choose. Those of a SciPy matrix are copied for that,
     unless it has more than `most` cells."""
-    is_compressed = any(isinstance(part, Compressed) for part in rows.sample(1).matrix.sparse)
-    if not is_compressed or rows.size > most:
+    if rows.density == 1 or rows.size > most:
+        return rows
+    if not any(
+        isinstance(part, Compressed) for part in (rows.whole or rows.sample(1)).matrix.sparse
+    ):
         return rows
     block = rows.in_memory() or rows.sample(rows.n)
     X = Matrix.of(block.matrix.by_column()).with_ones(block.matrix.ones)
@@ -149,7 +153,7 @@ def numeric(values: Any, name: str, n: int | None = None) -> np.ndarray:
 def vector(values: Any, name: str, n: int | None = None, first_row: int = 0) -> np.ndarray:
     """One finite float64 for each row."""
     array = numeric(values, name, n).astype(np.float64, copy=False)
-    if not (finite := np.isfinite(array)).all():
+    if not math.isfinite(np.einsum("i->", array)) and not (finite := np.isfinite(array)).all():
         row = int(finite.argmin())
         raise InputError(f"{name} has {spelled(array[row])} in row {first_row + row}.")
     return array

@@ -34,7 +34,7 @@ class Block:
         """The positions in this block of those of the `wanted` row numbers, a sorted array."""
         numbers = self.numbers
         if not isinstance(numbers, range):
-            return np.flatnonzero(np.isin(numbers, wanted))
+            return np.flatnonzero(among(numbers, wanted))
         first, last = wanted.searchsorted([numbers.start, numbers.stop])
         return wanted[first:last] - numbers.start
 
@@ -126,6 +126,11 @@ class Block:
         for i in range(count):
             part = slice(len(self) * i // count, len(self) * (i + 1) // count)
             yield self.take(part) if count > 1 else self
+
+
+def among(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Which row numbers are in `wanted`, a sorted array."""
+    return np.append(wanted, -1)[wanted.searchsorted(numbers)] == numbers
 
 
 def joined(blocks: Sequence[Block]) -> Block:

@@ -46,19 +46,16 @@ class Coded:
     def gram_diagonal(self, v: np.ndarray) -> np.ndarray:
         return self.transposed(self._scaled(v))
 
-    def cross(self, other: "np.ndarray | Coded", v: np.ndarray) -> np.ndarray:
+    def cross(self, other: "Coded", v: np.ndarray) -> np.ndarray:
         """These columns' products with the other's, each row multiplied by v."""
-        v = self._scaled(v)
-        if isinstance(other, Coded):
-            return self._by_pair(other, other._scaled(v))[1:, 1:]
-        sums = np.zeros((self.width + 1, other.shape[1]))
+        shape, v = (self.width + 1, other.width + 1), other._scaled(self._scaled(v))
         if self.compiled:
-            _loop(_add_rows_by_code)(sums, self.codes, other, np.ascontiguousarray(v))
+            sums = np.zeros(shape)
+            _loop(_add_by_pair)(sums, self.codes, other.codes, np.ascontiguousarray(v))
         else:
-            codes = self.codes.astype(np.intp)
-            for j, column in enumerate(other.T):
-                sums[:, j] = np.bincount(codes, v * column, len(sums))
-        return sums[1:]
+            pairs = self.codes * np.intp(shape[1]) + other.codes
+            return np.bincount(pairs, v, shape[0] * shape[1]).reshape(shape)[1:, 1:]
+        return sums[1:, 1:]
 
     def take(self, index: slice | np.ndarray) -> "Coded":
         values = None if self.values is None else self.values[index]
@@ -103,15 +100,6 @@ class Coded:
     def _scaled(self, v: np.ndarray) -> np.ndarray:
         return v if self.values is None else v * self.values
 
-    def _by_pair(self, other: "Coded", v: np.ndarray) -> np.ndarray:
-        shape = self.width + 1, other.width + 1
-        if not self.compiled:
-            pairs = self.codes * np.intp(shape[1]) + other.codes
-            return np.bincount(pairs, v, shape[0] * shape[1]).reshape(shape)
-        sums = np.zeros(shape)
-        _loop(_add_by_pair)(sums, self.codes, other.codes, np.ascontiguousarray(v))
-        return sums
-
 
 # In these loops, unsigned indices spare the test for negative ones.
 def _add_gathered(total: Any, table: Any, codes: Any) -> None:
@@ -129,21 +117,12 @@ def _add_by_pair(sums: Any, first: Any, second: Any, v: Any) -> None:
         sums[np.uint32(first[i]), np.uint32(second[i])] += v[i]
 
 
-def _add_rows_by_code(sums: Any, codes: Any, rows: Any, v: Any) -> None:
-    for i in range(len(codes)):
-        code = np.uint32(codes[i])
-        for j in range(rows.shape[1]):
-            sums[code, j] += v[i] * rows[i, j]
-
-
 # With one signature each, no kind of input has a loop compiled again.
 _CODES, _VECTOR = "Array(int32, 1, 'C', readonly=True)", "Array(float64, 1, 'C', readonly=True)"
-_ROWS = "Array(float64, 2, 'A', readonly=True)"
 _ARGUMENTS: dict[Callable[..., None], str] = {
     _add_gathered: f"float64[::1], {_VECTOR}, {_CODES}",
     _add_by_code: f"float64[::1], {_CODES}, {_VECTOR}",
     _add_by_pair: f"float64[:, ::1], {_CODES}, {_CODES}, {_VECTOR}",
-    _add_rows_by_code: f"float64[:, ::1], {_CODES}, {_ROWS}, {_VECTOR}",
 }
 
 

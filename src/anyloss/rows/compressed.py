@@ -53,10 +53,6 @@ class Compressed:
     def gram_diagonal(self, v: np.ndarray) -> np.ndarray:
         return self.cells.power(2).T @ v
 
-    def cross(self, other: Any, v: np.ndarray) -> np.ndarray:
-        """These columns' products with dense ones, each row multiplied by v."""
-        return self.cells.T @ (other * v[:, None])
-
     def take(self, index: slice | np.ndarray) -> "Compressed":
         return Compressed(self.cells[index])
 

@@ -92,42 +92,26 @@ class Matrix:
     def transposed(self, v: np.ndarray) -> np.ndarray:
         """X'v."""
         X = self.worked_out()
-        parts = [dense_products.summed(v, X.dense), *(part.transposed(v) for part in X.sparse)]
-        return self._in_order(parts, v)
+        product = dense_products.summed(v, X.dense)
+        if not (X.sparse or X.ones) and X.order is None:
+            return product
+        return self._in_order([product, *(part.transposed(v) for part in X.sparse)], v)
 
     def gram(self, v: np.ndarray | None = None) -> Gram:
         """X' diag(v) X."""
-        if v is not None and 3 * np.count_nonzero(v) < len(v):
-            kept = np.flatnonzero(v)
+        if v is not None and 3 * np.count_nonzero(counted := v != 0) < len(v):
+            kept = counted.nonzero()[0]
             return self.take(kept).gram(v[kept])
-        X, count = self.worked_out(), self.levels
+        X = self.worked_out()
+        if X.sparse or X.order is not None:
+            return X._mixed_gram(np.ones(len(X)) if v is None else v)
         products = dense_products.gram(X.dense, v)
-        if not (self.sparse or self.ones) and self.order is None:
+        if not self.ones:
             return Gram.of(products)
-        v = np.ones(len(self)) if v is None else v
-        m, spans = self.width - count, list(X._spans())
-        stacked = np.empty((m + count + self.ones, m + self.ones))
-        stacked[: len(products), : len(products)] = products
-        for i, (span, part) in enumerate(spans):
-            others: list[tuple[slice, Any]] = [(slice(len(products)), X.dense), *spans[:i]]
-            for before, other in others:
-                stacked[span, before] = part.cross(other, v)
-                if span.start < m:
-                    stacked[before, span] = stacked[span, before].T
-            if span.start < m:
-                stacked[span, span] = part.gram(v)
-        levels = X.sparse[-1].gram_diagonal(v) if count else np.zeros(0)
-        start = 0 if not count else m if self.order is None else int(self.order[m])
-        if self.order is not None:
-            stacked[: -1 if self.ones else None] = stacked[np.argsort(self.order)]
-            stacked[:, :m] = stacked[:, np.argsort(self.order[:m])]
-        if self.ones:
-            stacked[:, -1] = self.transposed(v)
-            stacked[-1] = np.delete(stacked[:, -1], slice(start, start + count))
-        if not count:
-            return Gram.of(stacked)
-        inner = np.delete(stacked, slice(start, start + count), axis=0)
-        return Gram(inner, stacked[start : start + count], levels, start)
+        gram = np.empty((len(products) + 1,) * 2)
+        gram[:-1, :-1] = products
+        gram[-1] = gram[:, -1] = X.transposed(np.ones(len(X)) if v is None else v)
+        return Gram.of(gram)
 
     def gram_diagonal(self, v: np.ndarray | None = None) -> np.ndarray:
         X = self.worked_out()
@@ -162,14 +146,14 @@ class Matrix:
 
     def replacing(self, columns: np.ndarray, values: np.ndarray) -> "Matrix":
         """With `values` in place of these columns. Any ones become a column like the others."""
-        X = self._with_ones_stored()
+        X = self.with_ones_stored()
         places = np.arange(X.width)
         places[columns] = -1
         return X._placed(places, (columns, values))
 
     def scaled(self, factors: np.ndarray) -> "Matrix":
         """Each row times its factor. Any ones become a column like the others."""
-        X = self._with_ones_stored()
+        X = self.with_ones_stored()
         sparse = tuple(part.scaled(factors) for part in X.sparse)
         return Matrix(X.dense * factors[:, None], sparse, X.order)
 
@@ -200,7 +184,7 @@ class Matrix:
     def compacted(self) -> "Matrix":
         """A copy that suits many products of few rows: in column order, and with small categories
         written out."""
-        X, places = self.worked_out(), self._places()
+        X, places = self if self.dense.size else self.worked_out(), self._places()
         narrow, wide = [(places[: X.dense.shape[1]], X.dense)], []
         for span, part in X._spans():
             if isinstance(part, Coded) and part.width <= _MAX_WRITTEN_OUT:
@@ -211,6 +195,8 @@ class Matrix:
         dense = np.empty((len(columns), len(self)))
         for where, values in narrow:
             dense[columns.searchsorted(where)] = values.T
+        if X.shift is not None:
+            dense -= X.shift[columns, None]
         return Matrix.assembled(dense.T, columns, wide).with_ones(self.ones)
 
     def in_table_of(self, n: int) -> "Matrix":
@@ -225,21 +211,21 @@ class Matrix:
     def offsets(self) -> np.ndarray | None:
         """What to subtract from the columns that are mostly offset, or None if none is."""
         X = self.with_ones(False)
-        sums = X.transposed(np.ones(len(X)))
-        far = sums**2 > _OFFSET_SHARE * len(X) * X.gram_diagonal()
-        for span, part in self._spans():
-            far[self._places()[span]] &= isinstance(part, Compressed)
+        if any(isinstance(part, Coded) for part in X.sparse):  # a shift would fill their cells in
+            found = Matrix(X.dense).offsets()
+            return None if found is None else self._of_dense(found)
+        far = X.transposed(np.ones(len(X))) ** 2 > _OFFSET_SHARE * len(X) * X.gram_diagonal()
         # Unlike the mean, the first value leaves a constant exactly zero.
         return np.where(far, X.take(slice(1)).to_array()[0], 0.0) if far.any() else None
 
-    def centres(self) -> np.ndarray:
-        """The dense columns' means and the others' offsets, which fill in no cell."""
-        offsets = self.offsets() if self.sparse else None
-        centres = np.zeros(self.width) if offsets is None else offsets
+    def centres(self) -> np.ndarray | None:
+        """The dense columns' means, or a SciPy matrix's offsets: neither fills a cell in."""
+        if not self.dense.size:
+            return self.offsets()
         means = np.ones(len(self)) @ self.dense / len(self)
-        # A bad cell must not spread to other rows.
-        centres[self._places()[: len(means)]] = np.where(np.isfinite(means), means, 0.0)
-        return centres
+        return self._of_dense(
+            np.where(np.isfinite(means), means, 0.0)
+        )  # a bad cell must not spread
 
     def full_columns(self) -> np.ndarray:
         """Those in which most rows have a value."""
@@ -248,7 +234,7 @@ class Matrix:
 
     def to_array(self) -> np.ndarray:
         """Every cell, with any ones written out. It may be the stored array itself."""
-        X = self._with_ones_stored()
+        X = self.with_ones_stored()
         stored = np.hstack([X.dense, *(p.to_array() for p in X.sparse)]) if X.sparse else X.dense
         return stored if X.order is None else stored[:, np.argsort(X.order)]
 
@@ -291,8 +277,36 @@ class Matrix:
         dense = np.concatenate([other.dense for other in matrices])
         return Matrix(dense, tuple(sparse), self.order, self.ones, self.shift)
 
+    def _mixed_gram(self, v: np.ndarray) -> Gram:
+        """Filled in as the columns are stored, with the levels last and then any ones."""
+        dense, count, spans = self.dense.shape[1], self.levels, list(self._spans())
+        m, scaled = self.width - count, np.multiply(self.dense.T, v, order="C")
+        stacked = np.empty((m + count + self.ones, m + self.ones))
+        stacked[:dense, :dense] = dense_products.gram(self.dense, v)
+        for i, (span, part) in enumerate(spans):
+            for j, column in enumerate(scaled):
+                stacked[span, j] = part.transposed(column)
+            for before, other in spans[:i]:
+                assert isinstance(part, Coded) and isinstance(other, Coded)  # noqa: PT018
+                stacked[span, before] = part.cross(other, v)
+            if span.start < m:
+                stacked[span, span] = part.gram(v)
+                stacked[: span.start, span] = stacked[span, : span.start].T
+        if self.order is not None:
+            stacked[: m + count] = stacked[np.argsort(self.order)]
+            stacked[:, :m] = stacked[:, np.argsort(self.order[:m])]
+        start = int(self._places()[m]) if count else 0
+        of_levels = slice(start, start + count)
+        if self.ones:
+            stacked[:, -1] = self.transposed(v)
+            stacked[-1] = np.delete(stacked[:, -1], of_levels)
+        levels = self.sparse[-1].gram_diagonal(v) if count else np.zeros(0)
+        return Gram(np.delete(stacked, of_levels, axis=0), stacked[of_levels], levels, start)
+
     def _times(self, coef: np.ndarray) -> np.ndarray:
         X, coef = self.worked_out(), self._as_stored(coef)
+        if not X.sparse:
+            return dense_products.times(X.dense, coef)
         product = dense_products.times(X.dense, coef[: X.dense.shape[1]])
         for span, part in X._spans():
             part.add_times(coef[span], product)
@@ -306,6 +320,12 @@ class Matrix:
 
     def _places(self) -> np.ndarray:
         return np.arange(self.width) if self.order is None else self.order
+
+    def _of_dense(self, values: np.ndarray) -> np.ndarray:
+        """A vector with these entries for the dense columns, and zero for the others."""
+        vector = np.zeros(self.width)
+        vector[self._places()[: len(values)]] = values
+        return vector
 
     def _as_stored(self, v: np.ndarray) -> np.ndarray:
         return v if self.order is None else v[self.order]
@@ -334,7 +354,8 @@ class Matrix:
             dense, places = np.hstack([dense, values]), np.append(places, columns)
         return Matrix.assembled(dense, places, parts)
 
-    def _with_ones_stored(self) -> "Matrix":
+    def with_ones_stored(self) -> "Matrix":
+        """With any ones as a column like the others."""
         X = self.worked_out()
         if not self.ones:
             return X

@@ -36,8 +36,8 @@ def continuation(method: Method, schedule: Schedule, state: State) -> Iterator[S
     for _ in range(_MAX_STAGES):
         if schedule.is_done:
             return
-        state = last(method(schedule.loss, state, schedule.tol))
-        yield schedule.advance(state)
+        state = schedule.advance(last(method(schedule.loss, state, schedule.tol)))
+        yield state
 
 
 def by_newton(objective: RowObjective) -> Method:

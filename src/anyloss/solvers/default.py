@@ -59,7 +59,7 @@ def _direct_solver(problem: Problem) -> Solver:
         return Kinked(problem, survey(problem, exact=True))
     is_squared = problem.loss.constant_curvature is not None
     geometry = survey(problem, whole=is_squared and problem.rows.p <= MAX_GRAM_COLUMNS)
-    if is_squared and geometry.moments is not None and not geometry.is_sampled:
+    if is_squared and not geometry.is_sampled:
         return Squared(problem, geometry)
     return Smooth(problem, geometry)
 

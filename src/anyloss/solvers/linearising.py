@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from anyloss.problem.geometry import MAX_HELD, Geometry
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.problem.losses import Loss, resolve
 from anyloss.problem.objective import Point
-from anyloss.problem.passes import change, gradient_terms, point_of, undefined
+from anyloss.problem.passes import change
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.row_objective import RowObjective
@@ -85,7 +84,8 @@ class Linearising(Surveyed):
         geometry, theta, gap = self.geometry, start.x, 1.0
         objective = RowObjective(geometry, rows, loss, penalty)
         for count in range(_MAX_ROUNDS):
-            point, metric = _measured(objective, theta)
+            point = objective.begin(theta)
+            theta, metric = point.theta, _metric(objective, point.theta)
             tangent, stiffness = _tangent(rows, loss.link, theta), self._stiffness
             limited = penalty.tethered(stiffness * metric, theta) if stiffness else penalty
             solver = self._solver_for(
@@ -117,20 +117,13 @@ class Linearising(Surveyed):
             theta = target
 
 
-def _measured(objective: RowObjective, theta: np.ndarray) -> tuple[Point, np.ndarray]:
-    """The point, and for each coefficient the most curvature that a tangent can leave out: no
-    link bends by more than its slope."""
+def _metric(objective: RowObjective, theta: np.ndarray) -> np.ndarray:
+    """For each coefficient, the most curvature that a tangent can leave out: no link bends by more
+    than its slope."""
     rows, loss = objective.rows, objective.loss
-
-    def terms(block: Block) -> tuple[Any, ...]:
-        applied = loss.at(block, theta)
-        metric = block.matrix.gram_diagonal(block.weighted(abs(applied.slope())))
-        return metric, *gradient_terms(applied, block)
-
-    metric, *sums = rows.sum(terms)
-    if not (point := point_of(rows, loss, objective.penalty, theta, sums)).is_finite:
-        raise undefined(rows, loss, theta)
-    return point, metric / rows.weight
+    return rows.mean(
+        lambda b: (b.matrix.gram_diagonal(b.weighted(abs(loss.at(b, theta).slope()))),)
+    )[0]
 
 
 def _share(objective: RowObjective, point: Point, target: np.ndarray, decrease: float) -> float:

@@ -18,7 +18,8 @@ from anyloss.solvers.line_search import Trial, search
 from anyloss.solvers.loop import Iterate, NoMinimum
 from anyloss.solvers.memory import Memory
 
-_CHEAP = 3.5  # a Hessian that costs no more gradients than this is measured at every step
+_CHEAP = 1.0  # a Hessian that costs no more gradients than this is measured at every step
+_NEAR = 1e-4  # the gap within which even a cheap Hessian has changed too little to measure again
 _LEAST_DAMPING = 1e-10
 _SHORT = 0.2  # a step cut to less than this share shows that the Hessian misleads
 _LEAST_MARGIN = 2.0  # on a gap that is measured by a Hessian from other rows or another point
@@ -32,6 +33,9 @@ class Estimate(NamedTuple):
     damping: float = _LEAST_DAMPING
     memory: Memory = Memory()
     ready: tuple[Penalty, Curvature] | None = None
+
+    def renewed(self, hessian: Hessian) -> "Estimate":
+        return Estimate(hessian, self.damping, self.memory._replace(pairs=()))
 
     def damped(self, damping: float) -> "Estimate":
         return self if damping == self.damping else self._replace(damping=damping, ready=None)
@@ -56,49 +60,52 @@ class State(Iterate):
 def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
     """The points from the start on, until the gap is within `tol` or no step helps."""
     price, estimate = objective.hessian_price, start.estimate
-    order = 2 if price <= _CHEAP else 1
-    point = objective.begin(objective.penalty.feasible(start.x), order)
+    point = objective.begin(objective.penalty.feasible(start.x))
+    if price <= _CHEAP and not (estimate.hessian and start.gap < _NEAR):
+        point = objective.with_hessian(point)
+    elif estimate.hessian is None:
+        estimate = estimate._replace(hessian=objective.guess(point))
     far = _ENDLESS * (objective.size(point.theta) + objective.unit)
-    margin, gaps = _LEAST_MARGIN, list[float]()  # the gaps since the Hessian was measured
+    margin, gaps, measured_at = _LEAST_MARGIN, list[float](), 0
     for taken in count():
         if point.hessian is not None:
-            estimate, gaps = (
-                Estimate(point.hessian, estimate.damping, Memory((), estimate.memory.size)),
-                [],
-            )
-        elif estimate.hessian is None:
-            estimate = estimate._replace(hessian=objective.guess(point))
-        margin = margin if point.hessian is None else 1.0
-        step = _step(objective, point, estimate := estimate.prepared(objective), tol)
-        if (
-            gap := margin * objective.gap(point, step)
-        ) <= tol and estimate.damping > _LEAST_DAMPING:
-            # Damping hides what is left along flat directions.
-            estimate = estimate.damped(_LEAST_DAMPING).prepared(objective)
-            step = _step(objective, point, estimate, tol)
-            gap = margin * objective.gap(point, step)
+            estimate, margin, measured_at = estimate.renewed(point.hessian), 1.0, len(gaps)
+        estimate = estimate.prepared(objective)
+        step = _step(objective, point, estimate, tol)
+        gap = margin * objective.gap(point, step)
+        if gap <= tol and estimate.damping > _LEAST_DAMPING:
+            estimate = estimate.damped(_LEAST_DAMPING)  # it hides what is left where all is flat
+            continue
         if gap <= tol:
             if (lower := objective.off_saddle(point, step.hessian)) is None:
                 yield _last(objective, point, step, gap, estimate)
                 return
             yield State(point.theta, point.value, math.nan, estimate)
-            point = objective.evaluate(lower.theta, 2)
+            point = objective.with_hessian(lower)
             continue
         yield State(point.theta, point.value, gap, estimate)
         if taken % 4 == 3 and gap > 0.01 and objective.is_endless(point):
             raise NoMinimum
-        trial = _search(objective, point, step, order, far)
+        trial = _search(objective, point, step, far)
         if not trial.length and (price == math.inf or (point.hessian and estimate.damping >= 1)):
             return
         estimate = _learned(estimate, point, trial, objective.penalty)
-        # How much further the objective fell along the step than the Hessian had it.
-        margin = max(_LEAST_MARGIN, _understatement(trial, step))
-        point = trial.point
+        point, margin = trial.point, max(_LEAST_MARGIN, _understatement(trial, step))
         gaps.append(gap)
-        if point.hessian is not None or price == math.inf:
-            continue
-        if order == 2 or trial.length < _SHORT or _passes_left(gaps, tol) > price + 2:
-            point = objective.evaluate(point.theta, 2)
+        if point.hessian is None and _is_stale(objective, trial.length, gaps, measured_at, tol):
+            point = objective.with_hessian(point)
+
+
+def _is_stale(
+    objective: Objective, length: float, gaps: list[float], measured_at: int, tol: float
+) -> bool:
+    """Whether a new Hessian would be worth its price, after a step of this length."""
+    if (price := objective.hessian_price) > _CHEAP:
+        return price < math.inf and (
+            length < _SHORT or _passes_left(gaps[measured_at:], tol) > price + 1
+        )
+    is_closing = length == 1 and gaps[-1] < _NEAR and (len(gaps) < 2 or 100 * gaps[-1] < gaps[-2])
+    return objective.penalty.has_corners or not is_closing
 
 
 def _step(objective: Objective, point: Point, estimate: Estimate, tol: float) -> Step:
@@ -122,15 +129,14 @@ def _last(objective: Objective, point: Point, step: Step, gap: float, estimate: 
     return State(step.target, point.value - min(step.decrease, abs(point.value)), gap, estimate)
 
 
-def _search(objective: Objective, point: Point, step: Step, order: int, far: float) -> Trial[Point]:
+def _search(objective: Objective, point: Point, step: Step, far: float) -> Trial[Point]:
     theta, penalty = point.theta, objective.penalty
     move, rise = step.target - theta, penalty.rise(theta, step.target)
 
     def at(length: float) -> Trial[Point]:
-        if length == 1:
-            there = objective.evaluate(step.target, order)
-        else:
-            there = objective.evaluate(penalty.feasible(theta + length * move))
+        there = objective.evaluate(
+            step.target if length == 1 else penalty.feasible(theta + length * move)
+        )
         slope = float(there.gradient.dot(move)) + rise
         return Trial(length, there.value if there.is_finite else math.nan, slope, there)
 
@@ -151,7 +157,7 @@ def _learned(estimate: Estimate, point: Point, trial: Trial[Point], penalty: Pen
         estimate = estimate.damped(min(max(estimate.damping, 1e-5) / max(length, 1e-3), 1.0))
     elif length >= 1:
         estimate = estimate.damped(max(estimate.damping / (10 * length), _LEAST_DAMPING))
-    if penalty.has_corners or there.hessian is not None:
+    if penalty.has_corners:
         return estimate
     pair = there.theta - point.theta, there.gradient - point.gradient
     return estimate._replace(memory=estimate.memory.plus(*pair))

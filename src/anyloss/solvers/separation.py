@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anyloss.columns import listed
+from anyloss.problem.curvature import Factored
 from anyloss.problem.dependencies import Dependencies
 from anyloss.problem.geometry import Geometry
 from anyloss.problem.losses import Loss
@@ -19,6 +20,7 @@ from anyloss.rows import Block, Rows
 
 _SPENT = 0.05  # of the mean slope; even a loose tolerance takes a separated row's below this
 _PROBES = np.geomspace(1e-3, 1e3, 7)  # how far to look along a row's loss, against its argument
+_LEFT = 1e-7  # a larger share of a column is more than the rounding of a difference
 _MOVED = 1e-6  # of the way that the fit has run off; a row that moves less owes that to rounding
 
 
@@ -40,13 +42,7 @@ def separated(
     # What aliasing or a penalty settles is no direction to run off in.
     settled = ~free | geometry.dependencies.idle
     ridge = settled * np.where(geometry.scale > 0, geometry.scale**2, 1.0)
-    # A few rows can show that every coefficient is finite, but not that one is not.
-    if not (geometry.is_sampled or len(glance) < rows.n or spent.is_flat(glance).any()):
-        return np.zeros_like(free)
-    if (
-        geometry.is_sampled
-        and _left_open(geometry, geometry.sample, spent.is_flat, ridge).is_full_rank
-    ):
+    if _is_determined_without(geometry, spent.is_flat, ridge):
         return np.zeros_like(free)
     found, before = _left_open(geometry, rows, spent.way, ridge), math.inf
     # A direction in which spent rows pull opposite ways has a minimum. So the rows that the fit's
@@ -100,6 +96,20 @@ class _Spent:
                 )
             way[flat[falls]] = side
         return way
+
+
+def _is_determined_without(
+    geometry: Geometry, is_flat: Callable[[Block], np.ndarray], ridge: np.ndarray
+) -> bool:
+    """A sample can show that every coefficient is finite, but not that one is not."""
+    assert geometry.gram is not None
+    found = geometry.dependencies
+    (flat,) = geometry.sample.mean(
+        lambda block: (found.gram(block.matrix, block.weighted(1.0 * is_flat(block))),), tall=True
+    )
+    others = found.plus_diagonal(geometry.gram + flat * -1.0, ridge)
+    is_left = (others.diagonal > _LEFT * geometry.gram.diagonal).all()
+    return bool(is_left and Factored(others).inflation < 1 / _LEFT)
 
 
 def _left_open(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from anyloss.problem.dependencies import factor_of
 from anyloss.problem.penalty import Penalty
@@ -16,7 +17,7 @@ _MAX_INFLATION = 1e6  # the normal equations keep ten digits
 
 
 class Squared(Surveyed):
-    """For a geometry that has the moments of every row."""
+    """For a geometry of every row, whose X'X is the Hessian."""
 
     def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
         geometry, level, moments = (
@@ -25,12 +26,11 @@ class Squared(Surveyed):
             self.geometry.moments,
         )
         assert level is not None
-        assert moments is not None
-        assert geometry.curvature is not None
-        on_rows, on_moments = (
-            SquaredObjective(geometry, geometry.rows, self.loss, penalty, True, level, from_moments)
-            for from_moments in (False, True)
-        )
+        on_rows = SquaredObjective(geometry, geometry.rows, self.loss, penalty, True, level)
+        if moments is None or geometry.curvature is None:  # too many columns to factor
+            yield from newton(on_rows, State(self.theta), tol)
+            return
+        on_moments = replace(on_rows, from_moments=True)
         start = on_moments.evaluate(self.theta)
         yield Iterate(start.theta, start.value, math.nan)
         estimate = Estimate(on_moments.guess(start)).prepared(on_moments)
@@ -38,7 +38,7 @@ class Squared(Surveyed):
         theta = active_set.minimum(estimate.ready[1], start.gradient, start.theta, penalty)
         lacks_digits = (
             geometry.is_small
-            or len(geometry.dependencies.weak.columns)
+            or geometry.curvature.has_weak_directions
             or level * moments.rounding(theta) > _MAX_ROUNDING * on_moments.evaluate(theta).value
             or (
                 not penalty.has_corners and factor_of(geometry.curvature).inflation > _MAX_INFLATION

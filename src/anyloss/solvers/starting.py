@@ -30,7 +30,7 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
     if loss.is_in_residual and not objective.is_convex:
         rows, huber = without_leverage(geometry.sample, geometry.glance), resolve("huber")
         rows = materialised(rows) if geometry.is_small or geometry.is_sampled else rows
-        schedule = Threshold(geometry, rows, huber, _ROUGH, theta, None)
+        schedule = Threshold(geometry, geometry.sample, huber, _ROUGH, theta, None)
         theta = last(
             continuation(
                 by_newton(RowObjective(geometry, rows, huber, penalty)), schedule, State(theta)
@@ -56,8 +56,9 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
     ):
         return penalty.feasible(geometry.flat)
     cross, level, guess = moments.cross, moments.centre.sum(), LINKS[loss.link].guess
-    may_be_wild = moments.square * geometry.sample.weight > min(high - level, level - low) ** 2
-    if may_be_wild or not loss.is_in_residual:
+    y = geometry.glance.target
+    is_seen = len(y) >= geometry.sample.n
+    if not (loss.is_in_residual and is_seen and low <= y.min() and y.max() <= high):
 
         def drawn_in(block: Block) -> tuple[np.ndarray]:
             target = guess(block.target.clip(low, high), constant)

@@ -52,6 +52,9 @@ def from_pandas(name: str, series: Any, known: Meaning | None = None) -> tuple[M
         return _FLAG if dtype.kind == "b" else NUMBER, series.to_numpy(float, na_value=np.nan)
     if own := getattr(dtype, "tz", None):
         return from_instants(series.dt.tz_convert(None).to_numpy(), zones.named(own), known)
+    if dtype.name == "category" and len(dtype.categories) <= len(series):
+        texts = [spell(value) for value in dtype.categories.tolist()]
+        return _CATEGORY, Labels(series.array.codes, texts)
     try:
         codes, values = pd.factorize(series.values)
     except (TypeError, NotImplementedError):

@@ -39,7 +39,7 @@ class Term:
         joint: Any = None
         for factor, first, width in zip(self.factors, self.first, self.widths, strict=True):
             if factor.is_category:
-                own = np.maximum(codes[factor.label] + (1 - first), 0)
+                own = codes[factor.label].clip(min=0) if first else codes[factor.label] + 1
                 is_filled = joint is None or (own > 0) & (joint > 0)
                 joint = own if joint is None else ((joint - 1) * width + own) * is_filled
         if (values := self.values(columns)) is not None:

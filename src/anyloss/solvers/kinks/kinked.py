@@ -34,10 +34,12 @@ from anyloss.solvers.newton import Estimate, State, newton
 from anyloss.solvers.solver import Surveyed
 
 _MAX_SOLVES = 50
+_FEWEST_NEAR = 1000  # rows; fewer take the interior-point method no less time
 _CUT_FROM = 3.5  # times the rows wanted; a shorter table is solved whole
 _MAX_CROSSING = 3  # times the near rows; if more of the others cross, the near ones were too few
 _LONG = 1e3  # typical residuals; a longer step leaves rounding, which a second one removes
 _MAX_HALVINGS = 20
+_ROUNDING = 1e-14  # of a mean loss
 
 
 class Kinked(Surveyed):
@@ -61,10 +63,9 @@ class Kinked(Surveyed):
         if self._is_new and self.problem.start is None:
             self.theta = self._own_start(penalty, tol)
         # A rounded fit is off by about sqrt(m/n) of the residuals' spread.
-        wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), 400)
+        wanted = max(25 * m, 1.5 * math.sqrt(rows.n * m), _FEWEST_NEAR)
         if _CUT_FROM * wanted < rows.n and geometry.is_small:
-            value = mean_loss(rows, loss, self.theta) + penalty.value(self.theta)
-            yield Iterate(self.theta, value, math.nan)
+            yield Iterate(self.theta, self._value(self.theta, penalty), math.nan)
         if self._width:  # the last solve left it too narrow for a new penalty, and for the sample
             apart = distances(geometry, loss, self.theta)
             self._width = quantile(apart, 0.12 * len(apart))
@@ -148,46 +149,55 @@ class Kinked(Surveyed):
         hessian, is_refining, damping = self._hessian(theta, 0.0), False, 0.0
         for _ in range(_MAX_SOLVES):
             found = ReducedProblem(geometry, sides, near, theta, gradient, hessian, penalty).solve()
-            target, shortfall = found.theta, 0.0
-            if found.gap == math.inf and is_refining:
+            target, is_found, is_cut = found.theta, found.gap < math.inf, len(near) < rows.n
+            if is_refining and not is_found:
                 return True
-            if len(near) < rows.n:
-                if share < 1 and self._crossing_share(sides, target) > _MAX_CROSSING * share:
-                    return False
+            if share < 1 and self._crossing_share(sides, target) > _MAX_CROSSING * share:
+                return False
+            reached, allowed = self._value(target, penalty), tol * self._magnitude(value)
+            # If the objective fell by all that was promised, no held row can have crossed.
+            rounding = _ROUNDING * abs(value)
+            is_as_promised = (
+                is_straight and is_found and reached <= value - found.decrease + rounding
+            )
+            left = found.gap
+            if is_cut and not (is_as_promised and rounding <= allowed and nearness.chance >= 1):
                 shortfall, crossed = near_rows.crossings(geometry, sides, target, near)
-                near = joined([near, crossed]) if len(crossed) else near
+                near, left = joined([near, crossed]), left + shortfall
                 if len(near) > (2 + _MAX_CROSSING) * share * rows.n + len(geometry.heavy):
                     return False
-                if len(crossed) and (
-                    shortfall > tol * self._magnitude(value) or found.gap == math.inf
-                ):
+                if len(crossed) and (shortfall > allowed or not is_found):
                     continue
-            if found.gap == math.inf and len(near) < rows.n:
+            if is_cut and not is_found:
                 return False
-            if found.gap == math.inf and is_straight and self._is_endless(target, penalty):
+            if is_straight and not is_found and self._is_endless(target, penalty):
                 raise NoMinimum
             moved, least = geometry.size(target - theta), 2 * geometry.rounding(theta)
-            left = found.gap + shortfall
-            if is_straight and found.gap < math.inf and found.decrease < abs(value) / 2:
-                value -= found.decrease - shortfall
-            else:
-                left += 0 if is_straight or moved <= least else abs(found.decrease)
+            if not (is_straight and is_found):
+                left += abs(found.decrease) if moved > least else 0.0
                 target, halvings = self._shortened(target, penalty)
-                value = mean_loss(rows, loss, target) + penalty.value(target)
+                reached = self._value(target, penalty) if halvings else reached
                 damping = max(10 * damping, 0.01) if halvings > 1 else damping / 10
-            is_stuck, theta = target is self.theta, target
+            is_stuck, theta, value = target is self.theta or moved <= least, target, reached
             self._solved = sides, near.take(slice(len(found.slopes))), found.slopes
-            magnitude = self._magnitude(value)
-            gap = left / magnitude if magnitude else math.inf if left else 0.0
+            gap = (
+                left / magnitude
+                if (magnitude := self._magnitude(value))
+                else math.inf
+                if left
+                else 0.0
+            )
             yield Iterate(theta, value, gap)
-            is_short = moved <= _LONG * self._typical(theta)
-            if is_stuck or moved <= least or (gap <= tol and (is_refining or is_short)):
+            if is_stuck or (gap <= tol and (is_refining or moved <= _LONG * self._typical(theta))):
                 return True
             is_refining = gap <= tol
             if not is_straight:
                 gradient = near_rows.gather(geometry, sides, theta, Nearness(-1.0, 0.0))[1]
                 hessian = self._hessian(theta, damping)
         return share == 1
+
+    def _value(self, theta: np.ndarray, penalty: Penalty) -> float:
+        return mean_loss(self.geometry.rows, self.loss, theta) + penalty.value(theta)
 
     def _typical(self, theta: np.ndarray) -> float:
         """A row's distance from its kink."""
@@ -196,8 +206,10 @@ class Kinked(Surveyed):
 
     def _magnitude(self, value: float) -> float:
         """What the gap is a share of: the objective, unless wild rows have swollen it."""
-        distance = max(self.geometry.typical.unit, self._typical(self.theta))
-        return min(abs(value), WILD * self._kink_size() * distance or math.inf)
+        size = WILD * self._kink_size() or math.inf
+        if abs(value) <= (most := size * self.geometry.typical.unit):
+            return abs(value)
+        return min(abs(value), max(most, size * self._typical(self.theta)))
 
     def _kink_size(self) -> float:
         kinks = Split.of(self.loss, self.geometry.glance).kinks

@@ -15,7 +15,7 @@ from anyloss.formula.shape import Kink
 from anyloss.problem.geometry import Geometry
 from anyloss.problem.losses import Loss
 from anyloss.rows import Block
-from anyloss.rows.block import joined
+from anyloss.rows.block import among, joined
 from anyloss.rows.table import scrambled
 from anyloss.solvers.kinks.rounding import Split
 
@@ -93,5 +93,5 @@ def crossings(
     """One pass: the mean shortfall of the held rows, and those of them that have crossed."""
     least = 2 * geometry.rounding(theta)
     crossed = geometry.rows.gather(lambda b: b.where(sides.shortfall(b, theta, least) > 0))
-    crossed = crossed.where(~np.isin(crossed.places, near.places))
+    crossed = crossed.where(~among(crossed.places, np.sort(near.places)))
     return crossed.total(sides.shortfall(crossed, theta, least)) / geometry.rows.weight, crossed

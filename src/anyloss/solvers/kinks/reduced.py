@@ -66,7 +66,7 @@ class ReducedProblem:
         entries = np.where(kinds == 2, -1.0, 1.0) * self._scale[coordinates]
         self._corners = corners[present]
         self._terms = Terms(
-            found.applied(rows.matrix).compacted(),
+            found.applied(rows.matrix).with_ones_stored().compacted(),
             found,
             coordinates,
             entries,

@@ -67,11 +67,11 @@ class Blend(Objective):
         gradient = gradient + penalty.gradient(theta)
         return Point(theta, value + penalty.value(theta), gradient, hessian=hessian)
 
-    def begin(self, theta: np.ndarray, order: int) -> Point:
+    def begin(self, theta: np.ndarray) -> Point:
         """New rows may lie where the latest model is undefined, or overflows."""
-        if (point := self.evaluate(theta, order)).is_finite:
+        if (point := self.evaluate(theta)).is_finite:
             return point
-        if (point := self.evaluate(self._scaled.flat(), order)).is_finite:
+        if (point := self.evaluate(self._scaled.flat())).is_finite:
             return point
         raise undefined(self._scaled.rows, self._rounded, point.theta)
 
