@@ -61,7 +61,7 @@ def _wants_one_blas_thread(problem: Problem) -> bool:
     """Idle BLAS threads spin after each call, and NumPy's and SciPy's then fight each other and the
     passes. They pay only for a few large factorisations."""
     rows = problem.rows
-    few_factors = not (problem.penalty.has_corners or problem.loss.cost.is_polygonal)
+    few_factors = not (problem.penalty.is_nonsmooth or problem.loss.cost.is_polygonal)
     if few_factors and rows.density == 1 and min(rows.n, rows.p) >= _THREADED_FACTOR:
         return False
     return rows.size > _TINY_CELLS or rows.p > _TINY_COLUMNS

@@ -69,10 +69,10 @@ def adjusted_r2(y: Any, p: Any, n_features: int) -> float:
     """R² with a charge for each feature: 1 - (1 - R²)(n - 1)/(n - n_features - 1)."""
     if not isinstance(n_features, int | np.integer) or n_features < 0:
         raise InputError(f"n_features must be a whole number, zero or more, not {n_features!r}.")
-    plain, n = r2(y, p), len(y)
+    unadjusted, n = r2(y, p), len(y)
     if n <= n_features + 1:
         return _undefined("Adjusted R²", f"{n} rows leave no degrees of freedom")
-    return 1 - (1 - plain) * (n - 1) / (n - int(n_features) - 1)
+    return 1 - (1 - unadjusted) * (n - 1) / (n - int(n_features) - 1)
 
 
 class _Pairs:

@@ -13,7 +13,7 @@ from anyloss import zones
 from anyloss.atomic import replacing
 from anyloss.errors import InputError
 from anyloss.formula.syntax import names_in, parse
-from anyloss.jsonable import plain
+from anyloss.jsonable import jsonable
 from anyloss.penalty_path import Path
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.rows import Block, Rows
@@ -149,7 +149,7 @@ class Model:
                 "path": self.path and _saved_path(self.path),
             },
         }
-        text = json.dumps(plain(saved), indent=2, allow_nan=False)
+        text = json.dumps(jsonable(saved), indent=2, allow_nan=False)
         with replacing(path) as file:
             file.write(text.encode() + b"\n")
 

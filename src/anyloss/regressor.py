@@ -152,7 +152,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             rows = inputs.to_judge(model, X, beside, resolve(settings.loss))
             given = inputs.Inputs(rows, model.encoding, model.target, model.width, model.given, [])
             fitted = (
-                np.r_[model.coef, [model.intercept] * settings.fit_intercept],
+                np.r_[model.coef, model.intercept] if settings.fit_intercept else model.coef,
                 model.rows.weight,
             )
         else:

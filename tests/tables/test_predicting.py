@@ -22,7 +22,7 @@ def predict(tmp_path):
         (tmp_path / "new.csv").write_text(content, "utf-8")
         source = Source([str(tmp_path / "new.csv")])
         result = predict_table(
-            source, encoding or Encoding.plain(["x"]), lambda X: X.to_array().sum(axis=1)
+            source, encoding or Encoding.of_numbers(["x"]), lambda X: X.to_array().sum(axis=1)
         )
         file = io.BytesIO()
         write(result, file, name)

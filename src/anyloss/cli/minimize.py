@@ -86,6 +86,6 @@ def _account(result: "Minimum") -> str:
     names = [printable(name) for name in result.names]
     values = "\n".join(f"{name} = {x!r}" for name, x in zip(names, result.x.tolist(), strict=True))
     label = f"f({', '.join(names) if len(names) <= 3 else '...'})"
-    plural = "s" * (result.nit != 1)
+    plural = "" if result.nit == 1 else "s"
     steps = f"{result.nit:,} step{plural} ({result.nit + 1:,} point{'s' * (result.nit > 0)})"
     return f"{values}\n{label} = {result.fun!r}\n{steps}"

@@ -149,7 +149,7 @@ class FitPictures(Pictures):
 
     def check_fit(self, names: Sequence[str], settings: "Settings") -> None:
         """Refuse what this model cannot show, before it is fitted."""
-        unknowns = [*names, *["intercept"] * settings.fit_intercept]
+        unknowns = [*names, "intercept"] if settings.fit_intercept else names
         self.check_unknowns(len(unknowns))
         self.check_columns(unknowns)
         if "penalty_path" in self.asked and not settings.searched:
@@ -188,7 +188,7 @@ class FitPictures(Pictures):
 
 def _notices(table: "Table") -> list[str]:
     dropped = f"Rows that were left out for missing values: {table.dropped:,}."
-    return [dropped] * bool(table.dropped) + table.notices
+    return [dropped, *table.notices] if table.dropped else table.notices
 
 
 def request(entry: str, kinds: Sequence[str]) -> tuple[str | None, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from anyloss.formatting import printable
-from anyloss.jsonable import plain
+from anyloss.jsonable import jsonable
 
 
 def tell(message: str) -> None:
@@ -19,4 +19,4 @@ def tell_notices(notices: Iterable[str]) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(plain(value), indent=2, allow_nan=False))
+    print(json.dumps(jsonable(value), indent=2, allow_nan=False))

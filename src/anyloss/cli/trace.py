@@ -37,14 +37,17 @@ def print_fit_trace(fit: "Fit", names: Sequence[str], beside_json: bool) -> None
     slope = in_eta = as_text((-cost.slope).xreplace(setting | {R: argument}))
     if link != IDENTITY:
         in_eta = f"({slope}) * {LINKS[link].slope_in_p}"
-    charge = " + l1*sign(coef)" * bool(penalty.l1.any()) + " + 2*l2*coef" * penalty.has_ridge
+    charge = " + l1*sign(coef)" if penalty.l1.any() else ""
+    charge += " + 2*l2*coef" if penalty.has_ridge else ""
     gradient = [
         f"loss = {value}, where r = y - p",
         f"d loss/dp = {slope}",
         f"d cost/d coef = mean(({in_eta}) * column){charge}",
-        *[f"d cost/d intercept = mean({in_eta})"] * fit.has_intercept,
     ]
-    _print(gradient, fit.history, [*names, *["intercept"] * fit.has_intercept], "cost", beside_json)
+    if fit.has_intercept:
+        gradient.append(f"d cost/d intercept = mean({in_eta})")
+        names = [*names, "intercept"]
+    _print(gradient, fit.history, names, "cost", beside_json)
 
 
 def _print(

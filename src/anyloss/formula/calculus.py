@@ -87,9 +87,9 @@ def _roots(expression: Expr, variable: Expr) -> list[Expr]:
         c, b = (part.xreplace({variable: sp.S.Zero}) for part in (expression, slope))
         if curvature == 0:
             return [-c / b] if b != 0 else []
-        spread = sp.sqrt(b**2 - 2 * curvature * c)
-        if not spread.has(sp.Abs, sp.sign):
-            return [(side * spread - b) / curvature for side in (-1, 1)]
+        radical = sp.sqrt(b**2 - 2 * curvature * c)
+        if not radical.has(sp.Abs, sp.sign):
+            return [(side * radical - b) / curvature for side in (-1, 1)]
     if expression.free_symbols == {variable}:
         return _scanned_roots(expression, variable)
     if expression.count(variable) == 1:

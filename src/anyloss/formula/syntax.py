@@ -70,8 +70,8 @@ def names_in(tree: ast.expr) -> list[str]:
 def quote(name: str) -> str:
     """A name as it must be written in a formula."""
     token = _TOKEN.fullmatch(name)
-    plain = token is not None and token.lastgroup == "name" and name not in _KEYWORDS
-    return name if plain else "`" + name.replace("`", "``") + "`"
+    is_bare = token is not None and token.lastgroup == "name" and name not in _KEYWORDS
+    return name if is_bare else "`" + name.replace("`", "``") + "`"
 
 
 def excerpt(text: str) -> str:

@@ -45,7 +45,7 @@ def matrix_for(model: Model, X: Any, reserved: Collection[str] = ()) -> Any:
     if (labels := labels_of(X)) is not None:
         return apply_encoding(encoding, X, _matched(model, labels, reserved))
     _check_width(model, X.shape[1])
-    if is_numeric(X) and encoding.is_plain and len(encoding.inputs) == model.width:
+    if is_numeric(X) and encoding.is_as_given and len(encoding.inputs) == model.width:
         return X
     if is_sparse(X):
         raise InputError("This model has features or categories, so X cannot be sparse.")

@@ -13,7 +13,7 @@ from anyloss.rows.local import height
 Solve = Callable[[np.ndarray], np.ndarray]
 
 _RIDGES = (0.0, 1e-14, 1e-12)  # shares of the diagonal that make up for its rounding
-_FACE_RIDGE = 1e-13  # a singular face then gives a long step, which ends at a corner
+_FACE_RIDGE = 1e-13  # a singular face then gives a long step, which ends at a breakpoint
 _NUMPY_UP_TO = 128  # columns; NumPy is as quick as SciPy here, and SciPy is slow to import
 _TINY = 1e-200  # stands for a diagonal of zero, so that it can be divided by
 

@@ -144,8 +144,8 @@ class Dependencies:
     def curvature(self, gram: Gram, ridge: np.ndarray) -> "Factored | Substituted":
         """Of a matrix in z, with a ridge on the model's own coordinates."""
         gram = self.plus_diagonal(gram, ridge)
-        is_plain = self.is_full_rank and not len(self.forward.columns)
-        return Factored(gram) if is_plain else Substituted(self, gram)
+        is_as_given = self.is_full_rank and not len(self.forward.columns)
+        return Factored(gram) if is_as_given else Substituted(self, gram)
 
     def smallest(self, theta: np.ndarray) -> np.ndarray:
         """The model with the same predictions whose coefficients on scaled columns are least."""

@@ -94,7 +94,8 @@ class Implicit:
     def swept(
         self, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty, slack: float
     ) -> tuple[np.ndarray, bool]:
-        """A lower point of the quadratic with corners, by coordinate descent or a proximal step,
+        """A lower point of the quadratic with breakpoints, by coordinate descent or a proximal
+        step,
         and whether it is as good as the minimum."""
         if self.columns is None:
             return self._stepped(gradient, theta, penalty), False

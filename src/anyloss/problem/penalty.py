@@ -10,8 +10,8 @@ import numpy as np
 class Penalty:
     """sum(l1 * abs(theta) + l2 * theta^2) for lower <= theta <= upper, coordinate by coordinate.
 
-    l2 is smooth, and the objective counts it in its gradient. The rest are the corners. With a
-    `centre`, l2 charges for the distance from that instead.
+    l2 is smooth, and the objective counts it in its gradient. With a `centre`, it charges for the
+    distance from that. The nonsmooth part has breakpoints: zero under l1, and each bound.
     """
 
     l1: np.ndarray
@@ -30,7 +30,7 @@ class Penalty:
         return bool(np.count_nonzero(np.isfinite([self.lower, self.upper])))
 
     @cached_property
-    def has_corners(self) -> bool:
+    def is_nonsmooth(self) -> bool:
         return bool(np.count_nonzero(self.l1)) or self.is_bounded
 
     @cached_property
@@ -60,19 +60,19 @@ class Penalty:
         return Penalty(self.l1, total, self.lower, self.upper, centre)
 
     def rise(self, theta: np.ndarray, target: np.ndarray) -> float:
-        """How much more the corners charge at `target` than at `theta`."""
-        return float(np.dot(self.l1, abs(target) - abs(theta))) if self.has_corners else 0.0
+        """How much more l1 charges at `target` than at `theta`."""
+        return float(np.dot(self.l1, abs(target) - abs(theta))) if self.is_nonsmooth else 0.0
 
     def feasible(self, theta: np.ndarray) -> np.ndarray:
         return np.clip(theta, self.lower, self.upper) if self.is_bounded else theta
 
     def prox(self, theta: np.ndarray, rate: float | np.ndarray) -> np.ndarray:
-        """The proximal step of the corners: shrink towards zero, then keep within the bounds."""
+        """The proximal step: shrink towards zero, then keep within the bounds."""
         reach = rate * self.l1
         return self.feasible(theta - np.clip(theta, -reach, reach))
 
     def steepest(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The smallest subgradient: zero for a coordinate that a corner holds in place."""
+        """The smallest subgradient: zero for a coordinate that a breakpoint holds in place."""
         side = np.sign(theta)
         slope, jump = gradient + side * self.l1, self.l1 * (side == 0)
         up, down = np.minimum(slope + jump, 0.0), np.maximum(slope - jump, 0.0)
@@ -82,12 +82,14 @@ class Penalty:
             else up + down
         )
 
-    def at_corner(self, theta: np.ndarray) -> np.ndarray:
-        corner = (theta == 0) & (self.l1 > 0)
-        return corner | (theta == self.lower) | (theta == self.upper) if self.is_bounded else corner
+    def at_breakpoint(self, theta: np.ndarray) -> np.ndarray:
+        resting = (theta == 0) & (self.l1 > 0)
+        if self.is_bounded:
+            resting |= (theta == self.lower) | (theta == self.upper)
+        return resting
 
     def segment(self, theta: np.ndarray, steepest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The corners either side of each coordinate, as it sets off downhill."""
+        """The breakpoints either side of each coordinate, as it sets off downhill."""
         side = np.where(theta == 0, -steepest, theta) * (self.l1 > 0)
         return (
             np.where(side > 0, np.maximum(self.lower, 0), self.lower),

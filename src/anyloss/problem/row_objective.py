@@ -16,7 +16,7 @@ from anyloss.problem.passes import RowLoss, curvatures, point_of, undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.rows import Block, Rows
 
-_FEW_PRODUCTS = 2**23  # a pass that makes no more than this is mostly overhead
+_FEW_PRODUCTS = 2**20  # a pass that makes no more than this is mostly overhead
 _LEAST_PRICE = 1.6  # on a long table, for the residuals, the curvatures and scaling the rows
 _LEAST_LEVEL = 1e-6  # of the slopes' size over the predictions', for where no row is curved
 _FAR = 1e3  # times the model: far enough along it for a separated row's slope to vanish
@@ -92,7 +92,7 @@ class RowObjective(Objective):
             rows = level * geometry.weights
             rows = rows if hessian.matrix is None else hessian.matrix + damping * rows
             core = geometry.core and (geometry.core[0], Multiple(geometry.core[1], level))
-            columns = geometry.columns if penalty.has_corners else None
+            columns = geometry.columns if penalty.is_nonsmooth else None
             intercept = geometry.scaling.intercept
             return Implicit(self.rows, rows, 2 * penalty.l2, intercept, columns, core)
         if hessian.matrix is None and not penalty.has_ridge:

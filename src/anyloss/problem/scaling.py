@@ -36,9 +36,9 @@ class Scaling:
         mean, squares = intercept * sums.mean, sums.mean_square
         variance = squares - mean**2
         variance = np.where(variance > 1e-14 * squares, variance, squares)
-        variance = np.r_[variance, [1.0] * intercept] + ridge
+        variance = (np.r_[variance, 1.0] if intercept else variance) + ridge
         factor = 1 / np.sqrt(np.where(variance > 0, variance, 1.0))
-        return cls(intercept, sums.shift, np.r_[mean, [0.0] * intercept], factor)
+        return cls(intercept, sums.shift, np.r_[mean, 0.0] if intercept else mean, factor)
 
     def applied(self, rows: Rows) -> Rows:
         return rows.with_ones(self.intercept, self.shift)

@@ -9,7 +9,7 @@ import numpy as np
 
 from anyloss.columns import Names
 from anyloss.errors import InputError
-from anyloss.jsonable import plain
+from anyloss.jsonable import jsonable
 from anyloss.problem.links import link_named
 from anyloss.problem.penalty import Penalty
 from anyloss.spelling import option
@@ -95,7 +95,7 @@ class Settings:
         options = {"loss": str(self.loss)}
         for name, value in vars(self).items():
             if value is not getattr(Settings, name) and name not in options:
-                value = plain(with_names_kept(value))
+                value = jsonable(with_names_kept(value))
                 if _is_data(value) and value != getattr(Settings, name):
                     options[name] = value
         return options

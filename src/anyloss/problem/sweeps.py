@@ -1,4 +1,4 @@
-"""Coordinate descent on sparse columns. It finds which corners hold, much faster than faces do."""
+"""Coordinate descent on sparse columns. It finds the active set faster than linear solves do."""
 
 from typing import Any
 

@@ -104,7 +104,7 @@ class Matrix:
             return self.take(kept).gram(v[kept])
         X = self.worked_out()
         if X.sparse or X.order is not None:
-            return X._mixed_gram(np.ones(len(X)) if v is None else v)
+            return X.with_ones_stored()._mixed_gram(np.ones(len(X)) if v is None else v)
         products = dense_products.gram(X.dense, v)
         if not self.ones:
             return Gram.of(products)
@@ -240,13 +240,13 @@ class Matrix:
 
     def in_row_order(self) -> np.ndarray | None:
         """The cells without the ones, if they are stored just so, one row after another."""
-        is_plain = (
+        is_as_given = (
             not self.sparse
             and self.order is None
             and self.shift is None
             and self.dense.dtype == float
         )
-        return self.dense if is_plain and self.dense.flags.c_contiguous else None
+        return self.dense if is_as_given and self.dense.flags.c_contiguous else None
 
     def by_column(self) -> Any:
         """A SciPy array compressed by column, without the ones; or None if nothing is sparse."""
@@ -278,10 +278,10 @@ class Matrix:
         return Matrix(dense, tuple(sparse), self.order, self.ones, self.shift)
 
     def _mixed_gram(self, v: np.ndarray) -> Gram:
-        """Filled in as the columns are stored, with the levels last and then any ones."""
+        """Filled in as the columns are stored, with the levels last. Any ones must be stored."""
         dense, count, spans = self.dense.shape[1], self.levels, list(self._spans())
         m, scaled = self.width - count, np.multiply(self.dense.T, v, order="C")
-        stacked = np.empty((m + count + self.ones, m + self.ones))
+        stacked = np.empty((m + count, m))
         stacked[:dense, :dense] = dense_products.gram(self.dense, v)
         for i, (span, part) in enumerate(spans):
             for j, column in enumerate(scaled):
@@ -292,16 +292,14 @@ class Matrix:
             if span.start < m:
                 stacked[span, span] = part.gram(v)
                 stacked[: span.start, span] = stacked[span, : span.start].T
-        if self.order is not None:
-            stacked[: m + count] = stacked[np.argsort(self.order)]
-            stacked[:, :m] = stacked[:, np.argsort(self.order[:m])]
-        start = int(self._places()[m]) if count else 0
-        of_levels = slice(start, start + count)
-        if self.ones:
-            stacked[:, -1] = self.transposed(v)
-            stacked[-1] = np.delete(stacked[:, -1], of_levels)
+        if self.order is None:
+            inner, border, start = stacked[:m], stacked[m:], m if count else 0
+        else:
+            places = np.argsort(self.order[:m])
+            inner, border = stacked[np.ix_(places, places)], stacked[m:, places]
+            start = int(self.order[m]) if count else 0
         levels = self.sparse[-1].gram_diagonal(v) if count else np.zeros(0)
-        return Gram(np.delete(stacked, of_levels, axis=0), stacked[of_levels], levels, start)
+        return Gram(inner, border, levels, start)
 
     def _times(self, coef: np.ndarray) -> np.ndarray:
         X, coef = self.worked_out(), self._as_stored(coef)
@@ -359,7 +357,8 @@ class Matrix:
         X = self.worked_out()
         if not self.ones:
             return X
-        dense = np.column_stack([X.dense, np.ones(len(X))])
+        dense = np.empty_like(X.dense, shape=(len(X), X.dense.shape[1] + 1))
+        dense[:, :-1], dense[:, -1] = X.dense, 1.0
         if not X.sparse and X.order is None:
             return Matrix(dense)
         return Matrix(dense, X.sparse, np.insert(X._places(), X.dense.shape[1], X.width))

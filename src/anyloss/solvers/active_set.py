@@ -1,4 +1,4 @@
-"""The proximal Newton step: the minimum of a quadratic plus a penalty's corners."""
+"""The proximal Newton step: the minimum of a quadratic plus l1, within bounds."""
 
 import numpy as np
 
@@ -17,12 +17,13 @@ def minimum(
     penalty: Penalty,
     slack: float = 0.0,
 ) -> np.ndarray:
-    """The t that minimises g'(t - theta) + (t - theta)'H(t - theta)/2 + corners(t).
+    """The t that minimises g'(t - theta) + (t - theta)'H(t - theta)/2 + l1 |t|, within the bounds.
 
-    Between corners the problem is a linear system. Solve it on the coordinates that can move, pin
-    those that would pass a corner, and repeat. Corners are hit exactly.
+    Between breakpoints the problem is a linear system. Solve it on the coordinates that can move,
+    pin
+    those that would pass a breakpoint, and repeat. Breakpoints are hit exactly.
     """
-    if not penalty.has_corners:
+    if not penalty.is_nonsmooth:
         return theta - curvature.solve(gradient, None, slack)
     if isinstance(curvature, Implicit):
         return _approached(curvature, gradient, theta, penalty, slack)
@@ -30,7 +31,7 @@ def minimum(
     # The model's own rounding would hide the slope along a direction that X'X has lost.
     origin = theta if curvature.has_weak_directions else 0.0
     for _ in range(_MAX_FACES):
-        steepest, resting = penalty.steepest(theta, gradient), penalty.at_corner(theta)
+        steepest, resting = penalty.steepest(theta, gradient), penalty.at_breakpoint(theta)
         noise = 1e-13 * abs(gradient) + 1e-15 * scale * np.dot(scale, abs(theta - origin))
         entering = resting & (abs(steepest) > noise)
         count = int(np.count_nonzero(entering))
@@ -89,7 +90,7 @@ def _approached(
             break
         gradient = first + curvature.times(theta - origin)
         steepest = penalty.steepest(theta, gradient)
-        step = -curvature.solve(steepest, ~penalty.at_corner(theta), slack)
+        step = -curvature.solve(steepest, ~penalty.at_breakpoint(theta), slack)
         limits = penalty.segment(theta, steepest)
         theta, change, _ = _projected(curvature, steepest, theta, step, *limits)
         gradient = gradient + change
@@ -111,16 +112,16 @@ def _projected(
     low: np.ndarray,
     high: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """A lower point along the step, bent at the corners; the gradient's change; and whether the
+    """A lower point along the step, bent at the breakpoints; the gradient's change; and whether the
     whole step was taken."""
-    corner = np.where(step > 0, high, low)
-    lengths = np.where(step != 0, (corner - theta) / step, np.inf)
+    limit = np.where(step > 0, high, low)
+    lengths = np.where(step != 0, (limit - theta) / step, np.inf)
     first = lengths.min(initial=np.inf)
-    # A singular face gives an enormous step, so go by the corners and not by halving.
+    # A singular face gives an enormous step, so go by the breakpoints and not by halving.
     ahead = np.sort(lengths[lengths < 1])
     length, count = 1.0, len(ahead)
     while True:
-        target = np.where(lengths <= length, corner, theta + length * step)
+        target = np.where(lengths <= length, limit, theta + length * step)
         move = target - theta
         change = curvature.times(move)
         if length <= first or np.dot(steepest + change / 2, move) < 0:

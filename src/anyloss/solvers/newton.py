@@ -19,7 +19,6 @@ from anyloss.solvers.loop import Iterate, NoMinimum
 from anyloss.solvers.memory import Memory
 
 _CHEAP = 1.0  # a Hessian that costs no more gradients than this is measured at every step
-_NEAR = 1e-4  # the gap within which even a cheap Hessian has changed too little to measure again
 _LEAST_DAMPING = 1e-10
 _SHORT = 0.2  # a step cut to less than this share shows that the Hessian misleads
 _LEAST_MARGIN = 2.0  # on a gap that is measured by a Hessian from other rows or another point
@@ -61,15 +60,15 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
     """The points from the start on, until the gap is within `tol` or no step helps."""
     price, estimate = objective.hessian_price, start.estimate
     point = objective.begin(objective.penalty.feasible(start.x))
-    if price <= _CHEAP and not (estimate.hessian and start.gap < _NEAR):
+    if price <= _CHEAP:
         point = objective.with_hessian(point)
     elif estimate.hessian is None:
         estimate = estimate._replace(hessian=objective.guess(point))
     far = _ENDLESS * (objective.size(point.theta) + objective.unit)
-    margin, gaps, measured_at = _LEAST_MARGIN, list[float](), 0
+    margin, gaps = _LEAST_MARGIN, list[float]()
     for taken in count():
         if point.hessian is not None:
-            estimate, margin, measured_at = estimate.renewed(point.hessian), 1.0, len(gaps)
+            estimate, margin, gaps = estimate.renewed(point.hessian), 1.0, []
         estimate = estimate.prepared(objective)
         step = _step(objective, point, estimate, tol)
         gap = margin * objective.gap(point, step)
@@ -92,20 +91,16 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
         estimate = _learned(estimate, point, trial, objective.penalty)
         point, margin = trial.point, max(_LEAST_MARGIN, _understatement(trial, step))
         gaps.append(gap)
-        if point.hessian is None and _is_stale(objective, trial.length, gaps, measured_at, tol):
+        if point.hessian is None and _is_stale(objective, trial.length, gaps, tol):
             point = objective.with_hessian(point)
 
 
-def _is_stale(
-    objective: Objective, length: float, gaps: list[float], measured_at: int, tol: float
-) -> bool:
-    """Whether a new Hessian would be worth its price, after a step of this length."""
-    if (price := objective.hessian_price) > _CHEAP:
-        return price < math.inf and (
-            length < _SHORT or _passes_left(gaps[measured_at:], tol) > price + 1
-        )
-    is_closing = length == 1 and gaps[-1] < _NEAR and (len(gaps) < 2 or 100 * gaps[-1] < gaps[-2])
-    return objective.penalty.has_corners or not is_closing
+def _is_stale(objective: Objective, length: float, gaps: list[float], tol: float) -> bool:
+    """Whether a new Hessian would be worth its price, after a step of this length. The `gaps` are
+    those met since the last one."""
+    if (price := objective.hessian_price) <= _CHEAP:
+        return True
+    return price < math.inf and (length < _SHORT or _passes_left(gaps, tol) > price + 1)
 
 
 def _step(objective: Objective, point: Point, estimate: Estimate, tol: float) -> Step:
@@ -113,7 +108,7 @@ def _step(objective: Objective, point: Point, estimate: Estimate, tol: float) ->
     assert estimate.hessian is not None
     (penalty, curvature), theta, gradient = estimate.ready, point.theta, point.gradient
     slack = tol * objective.magnitude(point, estimate.hessian)
-    if penalty.has_corners:
+    if penalty.is_nonsmooth:
         target = active_set.minimum(curvature, gradient, theta, penalty, slack)
         slope = float(gradient.dot(target - theta)) + penalty.rise(theta, target)
     else:
@@ -141,7 +136,7 @@ def _search(objective: Objective, point: Point, step: Step, far: float) -> Trial
         return Trial(length, there.value if there.is_finite else math.nan, slope, there)
 
     size, here = objective.size(move), Trial(0.0, point.value, -2 * step.decrease, point)
-    longest = 1.0 if penalty.has_corners or not size else far / size
+    longest = 1.0 if penalty.is_nonsmooth or not size else far / size
     trial = search(at, here, objective.noise(point), longest)
     if trial.length * size > far / 2 or trial.value < -1e150:
         raise NoMinimum
@@ -157,7 +152,7 @@ def _learned(estimate: Estimate, point: Point, trial: Trial[Point], penalty: Pen
         estimate = estimate.damped(min(max(estimate.damping, 1e-5) / max(length, 1e-3), 1.0))
     elif length >= 1:
         estimate = estimate.damped(max(estimate.damping / (10 * length), _LEAST_DAMPING))
-    if penalty.has_corners:
+    if penalty.is_nonsmooth:
         return estimate
     pair = there.theta - point.theta, there.gradient - point.gradient
     return estimate._replace(memory=estimate.memory.plus(*pair))

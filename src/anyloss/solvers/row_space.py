@@ -24,7 +24,7 @@ _DETERMINED = 1 - 1e-10  # the share of a coefficient that the rows fix, if they
 
 def is_wide(problem: Problem) -> bool:
     rows, penalty = problem.rows, problem.penalty
-    if rows.n >= min(rows.p, MAX_FACTORED) or penalty.has_corners or penalty.centre is not None:
+    if rows.n >= min(rows.p, MAX_FACTORED) or penalty.is_nonsmooth or penalty.centre is not None:
         return False
     can_be_dense = rows.density == 1 or rows.n * rows.p <= _MAX_WRITTEN_OUT
     return can_be_dense and np.count_nonzero(penalty.l2) in (0, rows.p)

@@ -40,8 +40,8 @@ def separated(
     if geometry.gram is None:
         return free & _single_columns(rows, spent)
     # What aliasing or a penalty settles is no direction to run off in.
-    settled = ~free | geometry.dependencies.idle
-    ridge = settled * np.where(geometry.scale > 0, geometry.scale**2, 1.0)
+    pinned = ~free | geometry.dependencies.idle
+    ridge = pinned * np.where(geometry.scale > 0, geometry.scale**2, 1.0)
     if _is_determined_without(geometry, spent.is_flat, ridge):
         return np.zeros_like(free)
     found, before = _left_open(geometry, rows, spent.way, ridge), math.inf

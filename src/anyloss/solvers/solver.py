@@ -51,7 +51,7 @@ class Surveyed(Solver):
         self.theta, self._is_new = geometry.flat, True
         if problem.start is not None:
             self.theta = geometry.scaling.from_user(problem.start)
-            if not problem.penalty.has_corners:
+            if not problem.penalty.is_nonsmooth:
                 self.theta = geometry.dependencies.smallest(self.theta)
 
     def steps(self, penalty: Penalty, tol: float, polish: bool = True) -> Iterator[Iterate]:
@@ -75,10 +75,10 @@ class Surveyed(Solver):
 
     def notices(self) -> list[str]:
         problem = self.problem
-        is_smallest = not problem.penalty.has_corners
+        is_smallest = not problem.penalty.is_nonsmooth
         return self.geometry.dependencies.notices(problem.rows, problem.intercept, is_smallest)
 
     def separated(self, penalty: Penalty) -> np.ndarray | None:
-        held = (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.at_corner(self.theta)
+        held = (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.at_breakpoint(self.theta)
         found = separated(self.geometry, self.loss, self.theta, held)
         return found if found.any() else None

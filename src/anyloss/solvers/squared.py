@@ -41,7 +41,8 @@ class Squared(Surveyed):
             or geometry.curvature.has_weak_directions
             or level * moments.rounding(theta) > _MAX_ROUNDING * on_moments.evaluate(theta).value
             or (
-                not penalty.has_corners and factor_of(geometry.curvature).inflation > _MAX_INFLATION
+                not penalty.is_nonsmooth
+                and factor_of(geometry.curvature).inflation > _MAX_INFLATION
             )
         )
         yield from newton(

@@ -36,7 +36,9 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
                 by_newton(RowObjective(geometry, rows, huber, penalty)), schedule, State(theta)
             )
         ).x
-    return theta if loss.is_uniform else _lowest(replace(objective, rows=geometry.sample), theta)
+    if loss.is_uniform:
+        return theta
+    return _lowest(replace(objective, rows=materialised(geometry.rows, geometry.glance)), theta)
 
 
 def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
@@ -47,7 +49,7 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
         geometry.curvature,
         geometry.typical,
     )
-    is_penalised = penalty.has_corners or penalty.has_ridge
+    is_penalised = penalty.is_nonsmooth or penalty.has_ridge
     if (
         moments is None
         or curvature is None

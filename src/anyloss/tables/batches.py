@@ -74,11 +74,11 @@ class Part(Protocol):
     def separator(self) -> str | None: ...
 
     def batches(
-        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+        self, needed: Collection[str], numeric: Collection[str], known: Mapping[str, Meaning]
     ) -> Iterator[Batch]:
         """The rows in order, with at least the `needed` columns.
 
-        Columns in `plain`, which may change between batches, have held nothing but plain numbers
+        Columns in `numeric`, which may change between batches, have held nothing but plain numbers
         so far, and may be parsed as such in place of text. `known` are the meanings that a
         model has for its columns: there are some only if the rows are read to be predicted for.
         """

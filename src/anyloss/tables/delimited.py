@@ -41,16 +41,16 @@ class Delimited:
         self._head = "".join(rest).encode()
 
     def batches(
-        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+        self, needed: Collection[str], numeric: Collection[str], known: Mapping[str, Meaning]
     ) -> Iterator[Batch]:
         ending = Ending(self.layout, self._gaps, self.notices, predicting=bool(known))
-        return ending.table(self._rows(plain))
+        return ending.table(self._rows(numeric))
 
-    def _rows(self, plain: Collection[str]) -> Iterator[Batch]:
+    def _rows(self, numeric: Collection[str]) -> Iterator[Batch]:
         number = self.layout.start + 1
         for text in filter(None, chain([self._head], self._pieces)):
-            frame = self._regular(text, plain)
-            if frame is None and plain:
+            frame = self._regular(text, numeric)
+            if frame is None and numeric:
                 frame = self._regular(text, ())
             if frame is None:
                 batch, count = self._irregular(text, number)
@@ -59,14 +59,14 @@ class Delimited:
             number += count
             yield batch
 
-    def _regular(self, text: bytes, plain: Collection[str]) -> pl.DataFrame | None:
+    def _regular(self, text: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
         """The rows, provided that each has every cell and that quotes are used by the book."""
         separator = self.separator.encode()
         if b'"' in text and (self.separator == " " or separator + b' "' in text):
             return None
         if self.separator == " ":
             text = _single_spaced(text)
-        schema = {name: pl.Float64 if name in plain else pl.String for name in self.layout.names}
+        schema = {name: pl.Float64 if name in numeric else pl.String for name in self.layout.names}
         # Polars takes text that starts like x^ for a zlib stream, so a line to skip goes before it.
         skip = int(text.startswith(b"x"))
         try:

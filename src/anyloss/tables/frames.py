@@ -23,7 +23,7 @@ def encode_frame(
     """Learn the encoding of a data frame or array. Returns it with the matrix and any notices."""
     frame = _Frame(X)
     if features is None and (block := frame.block()) is not None:
-        return Encoding.plain(frame.names), block, []
+        return Encoding.of_numbers(frame.names), block, []
     draft = _draft(frame, features, intercept)
     columns = frame.columns(draft)
     labels = draft.labels(columns)
@@ -41,7 +41,7 @@ def apply_encoding(encoding: Encoding, X: Any, names: Sequence[str] | None = Non
     `names`, if given, stand in for those of X's columns.
     """
     frame = _Frame(X, names)
-    if encoding.is_plain and frame.names == encoding.inputs:
+    if encoding.is_as_given and frame.names == encoding.inputs:
         block = frame.block()
         if block is not None and all(m.kind != "date" for m in encoding.meanings.values()):
             return block

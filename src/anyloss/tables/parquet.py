@@ -34,7 +34,7 @@ class Parquet:
         return pl.scan_parquet(self._file)
 
     def batches(
-        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+        self, needed: Collection[str], numeric: Collection[str], known: Mapping[str, Meaning]
     ) -> Iterator[Batch]:
         total = self._scan().select(pl.len()).collect().item()
         step = max(self._batch_cells // self.layout.width, 1)

@@ -136,7 +136,7 @@ def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choic
     codes = encoding.codes(encoding.labels(columns))
     X = encoding.matrix(columns, codes, len(origin))
     undefined = [(int(c.argmin()), name) for name, c in codes.items() if c.min() < 0]
-    if not encoding.is_plain:
+    if not encoding.is_as_given:
         undefined += [(int(row), encoding.names[column]) for row, column, _ in X.undefined()]
     if undefined:
         row, name = min(undefined)

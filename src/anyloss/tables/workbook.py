@@ -44,7 +44,7 @@ class Workbook:
         self._texts = texts[layout.start :]
 
     def batches(
-        self, needed: Collection[str], plain: Collection[str], known: Mapping[str, Meaning]
+        self, needed: Collection[str], numeric: Collection[str], known: Mapping[str, Meaning]
     ) -> Iterator[Batch]:
         names = self.layout.names
         # Read as text, a number keeps only nine decimals, so the numbers are read again.

@@ -34,7 +34,7 @@ class Encoding:
     intercept: bool = True
 
     @classmethod
-    def plain(cls, names: Iterable[str]) -> "Encoding":
+    def of_numbers(cls, names: Iterable[str]) -> "Encoding":
         """Numeric columns, each taken as it is."""
         features = tuple(names)
         return cls(dict.fromkeys(features, NUMBER), features)
@@ -43,7 +43,7 @@ class Encoding:
     @lru_cache(maxsize=16)
     def numbered(count: int) -> "Encoding":
         """The columns of an array: x0, x1 and so on."""
-        return Encoding.plain(f"x{j}" for j in range(count))
+        return Encoding.of_numbers(f"x{j}" for j in range(count))
 
     @classmethod
     def draft(
@@ -61,7 +61,7 @@ class Encoding:
         return tuple(self.meanings)
 
     @cached_property
-    def is_plain(self) -> bool:
+    def is_as_given(self) -> bool:
         """Whether the matrix is the source columns themselves."""
         changed = (meaning.kind == "category" or meaning.na for meaning in self.meanings.values())
         return self.features == self.inputs and not any(changed)
@@ -69,7 +69,7 @@ class Encoding:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The names of the matrix's columns."""
-        if self.is_plain:
+        if self.is_as_given:
             return tuple(map(unshielded, self.features))
         names: list[str] = []
         for term in self._terms:
@@ -84,7 +84,7 @@ class Encoding:
 
     @cached_property
     def categories(self) -> dict[str, Factor]:
-        products = () if self.is_plain else self._products
+        products = () if self.is_as_given else self._products
         return {f.label: f for factors in products for f in factors if f.is_category}
 
     def base_levels(self, names: Collection[str]) -> list[str]:

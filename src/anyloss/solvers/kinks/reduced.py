@@ -15,7 +15,7 @@ from anyloss.solvers.kinks.rounding import Split
 from anyloss.solvers.kinks.terms import Terms
 
 _BALANCED = 1e-9  # of the forces on a coefficient; with more left over, no minimum was found
-_TOUCHING = 1e-11  # of a typical residual; a coefficient that near a corner is on it
+_TOUCHING = 1e-11  # of a typical residual; a coefficient that near a breakpoint is on it
 
 
 class Minimum(NamedTuple):
@@ -58,19 +58,19 @@ class ReducedProblem:
         scale, l1 = geometry.scale, penalty.l1
         self._scale = np.where(scale > 0, scale, np.where(l1 > 0, l1 / self._total, 1.0))
 
-        corners = np.array([np.zeros(len(theta)), penalty.upper, penalty.lower])
-        present = np.isfinite(corners)
+        breakpoints = np.array([np.zeros(len(theta)), penalty.upper, penalty.lower])
+        present = np.isfinite(breakpoints)
         present[0] = l1 > 0
         kinds, coordinates = np.nonzero(present)
         # These terms are measured in the rows' units too, so that no unit of a column overflows.
         entries = np.where(kinds == 2, -1.0, 1.0) * self._scale[coordinates]
-        self._corners = corners[present]
+        self._breakpoints = breakpoints[present]
         self._terms = Terms(
             found.applied(rows.matrix).with_ones_stored().compacted(),
             found,
             coordinates,
             entries,
-            np.concatenate([offsets, entries * (self._corners - theta[coordinates])]),
+            np.concatenate([offsets, entries * (self._breakpoints - theta[coordinates])]),
             np.concatenate([sizes, (l1 / self._scale)[present[0]]]),
         )
 
@@ -80,7 +80,7 @@ class ReducedProblem:
             self._gradient += found.forward.transposed(np.asarray(penalty.gradient(theta)))
         pins = (
             found.idle
-            * (0.0 if penalty.has_corners else self._total / self._typical)
+            * (0.0 if penalty.is_nonsmooth else self._total / self._typical)
             * self._scale**2
         )
         if penalty.has_ridge or pins.any():
@@ -109,17 +109,17 @@ class ReducedProblem:
         return self._judged(found)
 
     def _judged(self, found: interior.Solution) -> Minimum:
-        """The solution with its corners hit exactly, and its duality gap."""
+        """The solution with its breakpoints hit exactly, and its duality gap."""
         terms, penalty, dependencies = self._terms, self._penalty, self._geometry.dependencies
         step, kinks, count = found.step, len(terms.size), len(self._owners)
         target = self._theta + dependencies.forward.times(step)
         arguments, breach = terms.offset - terms.times(step), 0.0
-        if not penalty.has_corners:
+        if not penalty.is_nonsmooth:
             target = self._theta + dependencies.smallest(target - self._theta)
         else:
             apart = abs(arguments[count:])
             touching, exact = apart <= _TOUCHING * self._typical + self._least, target.copy()
-            exact[terms.coordinates[touching]] = self._corners[touching]
+            exact[terms.coordinates[touching]] = self._breakpoints[touching]
             target = penalty.feasible(exact)
             breach = self._geometry.size(target - exact)
         costs = terms.size * abs(arguments[:kinks])

@@ -68,7 +68,7 @@ def _stand_in(problem: Problem, settings: Settings) -> Rows | None:
     if not is_short or rows.n < 10 * _STAND_IN_ROWS or rows.p >= MAX_GRAM_COLUMNS:
         return None
     block = rows.sample(_STAND_IN_ROWS)
-    if problem.penalty.has_corners or loss.kinks(block) or not loss.is_convex(block):
+    if problem.penalty.is_nonsmooth or loss.kinks(block) or not loss.is_convex(block):
         return None
     shift = block.matrix.offsets() if problem.intercept else None
     gram = block.with_ones(problem.intercept, shift).gram(block.weights)

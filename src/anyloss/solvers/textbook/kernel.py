@@ -23,7 +23,7 @@ class Kind(NamedTuple):
     cost: Cost
     rule: Rule
     columns: int
-    corners: bool
+    is_nonsmooth: bool
 
 
 _built: dict[Kind, Callable[..., None]] = {}
@@ -36,7 +36,9 @@ def is_compiled(kind: Kind) -> bool:
 def compiled(kind: Kind) -> Callable[..., None]:
     """Compiling takes about a second, once in a process. Nothing is written to disk."""
     if kind not in _built:
-        _built[kind] = _loop(_slope(kind.cost), _jit(kind.rule.update), kind.columns, kind.corners)
+        _built[kind] = _loop(
+            _slope(kind.cost), _jit(kind.rule.update), kind.columns, kind.is_nonsmooth
+        )
     return _built[kind]
 
 
@@ -89,7 +91,7 @@ def _prefetch() -> Any:
     return intrinsic(lambda context, address: (types.void(types.intp), emit))
 
 
-def _loop(slope: Any, update: Any, columns: int, corners: bool) -> Callable[..., None]:
+def _loop(slope: Any, update: Any, columns: int, is_nonsmooth: bool) -> Callable[..., None]:
     from numba import types
 
     prefetch = _prefetch()
@@ -131,7 +133,7 @@ def _loop(slope: Any, update: Any, columns: int, corners: bool) -> Callable[...,
             for j in range(p):
                 direction, gain, m[j], v[j] = update(g[j], length, m[j], v[j], count)
                 z[j] -= rate * direction
-                if corners:
+                if is_nonsmooth:
                     reach = rate * gain * fixed[2, j] / unit
                     z[j] = min(max(z[j] - min(max(z[j], -reach), reach), fixed[4, j]), fixed[5, j])
         z[p], m[p], v[p] = level, level_m, level_v

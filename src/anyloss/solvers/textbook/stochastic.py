@@ -30,7 +30,7 @@ _SETTLED = 4  # an epoch that would shrink an error by e to this power must slow
 
 
 def stepper_for(rule: Rule, penalty: Penalty) -> Stepper:
-    return Stepper(rule, penalty.prox if penalty.has_corners else None)
+    return Stepper(rule, penalty.prox if penalty.is_nonsmooth else None)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,9 @@ class Epochs:
     def _kind(self) -> kernel.Kind:
         scaled = self.scaled
         columns = scaled.rows.p if scaled.rows.p <= kernel.MAX_UNROLLED else 0
-        return kernel.Kind(scaled.loss.cost, self.stepper.rule, columns, scaled.penalty.has_corners)
+        return kernel.Kind(
+            scaled.loss.cost, self.stepper.rule, columns, scaled.penalty.is_nonsmooth
+        )
 
     def _compiled(
         self, block: Block, order: np.ndarray, z: np.ndarray, rates: np.ndarray
