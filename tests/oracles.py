@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog, minimize
+from scipy.special import expit, kl_div, xlogy
 
 FIVE_X, FIVE_Y = np.arange(1.0, 6)[:, None], np.array([2.0, 4, 5, 4, 5])
 
@@ -26,6 +27,15 @@ BY_HAND = SMOOTH | {
     name: lambda r, lines=lines: np.max([a * r + b for a, b in lines], axis=0)
     for name, lines in POLYGONAL.items()
 }
+# Half the unit deviance in y and p, but for logistic loss, which is the cross-entropy.
+DEVIANCES = {
+    "poisson": lambda y, p: kl_div(y, p),
+    "logistic": lambda y, p: -xlogy(y, p) - xlogy(1 - y, 1 - p),
+    "gamma": lambda y, p: kl_div(1, y / p),
+    "tweedie(1.5)": lambda y, p: 2 * (np.sqrt(y) - np.sqrt(p)) ** 2 / np.sqrt(p),
+    "tweedie(3)": lambda y, p: (y - p) ** 2 / (2 * y * p**2),
+    "negative_binomial(2)": lambda y, p: kl_div(y, p) - kl_div(y + 2, p + 2),
+}
 AUTOMATIC = {"huber": 1.345, "pseudo_huber": 1.345, "tukey": 4.685, "cauchy": 2.385}
 EVERY_LOSS = [*BY_HAND, *AUTOMATIC]
 
@@ -35,6 +45,19 @@ def table(n, p, seed=0, noise=1.0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, p)) + 0.7 * rng.normal(size=(n, 1)) + rng.normal(size=p)
     return X, X @ (rng.normal(size=p) * (np.arange(p) < 6)) + 3 + noise * rng.standard_t(3, n)
+
+
+def inverse_link(loss):
+    return expit if loss == "logistic" else np.exp
+
+
+def outcomes(loss, eta, seed=0):
+    """Targets that suit a deviance, with zeros among them if it allows any."""
+    rng, mean = np.random.default_rng(seed), inverse_link(loss)(eta)
+    if loss == "logistic":
+        return 1.0 * (rng.random(len(eta)) < mean)
+    amounts = rng.gamma(4, mean / 4)
+    return amounts if loss in ("gamma", "tweedie(3)") else 1.0 * rng.poisson(amounts)
 
 
 def objective(loss, X, y, coef, intercept, weights=None, l1=0, l2=0):

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -57,13 +57,28 @@ class Meaning:
 
 NUMBER = Meaning("number")
 
+Classes: TypeAlias = tuple[str, str]  # the labels that count as 0 and as 1
+
+
+class Target(NamedTuple):
+    """The column that is predicted."""
+
+    name: str
+    classes: Classes | None = None
+
+    def __str__(self) -> str:
+        """What a prediction is of."""
+        return f"P({self.name} = {self.classes[1]})" if self.classes else self.name
+
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of text: row i holds `texts[codes[i]]`, or nothing where the code is -1."""
+    """A column of text: row i holds `texts[codes[i]]`, or nothing where the code is -1. If it
+    `is_ordered`, the texts are in an order that its type declares."""
 
     codes: np.ndarray
     texts: Sequence[str]
+    is_ordered: bool = False
 
     @classmethod
     def of(cls, column: "Column") -> "Labels":
@@ -76,7 +91,7 @@ class Labels:
         return cls(np.where(np.isfinite(column), codes - np.isneginf(values[:1]).sum(), -1), texts)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Labels":
-        return Labels(self.codes[rows], self.texts)
+        return Labels(self.codes[rows], self.texts, self.is_ordered)
 
     def counts(self) -> Counter[str]:
         """How many rows hold each text that occurs."""

@@ -10,7 +10,7 @@ from anyloss import inputs
 from anyloss.errors import InputError, Notice, did_you_mean
 from anyloss.evaluation import Comparison
 from anyloss.evaluation.contest import Contest
-from anyloss.problem.losses import Loss, LossLike
+from anyloss.problem.losses import LossLike
 from anyloss.problem.settings import Settings, with_names_kept
 
 
@@ -55,10 +55,9 @@ def compare(
         "learning_rate": learning_rate,
     }
     contest = Contest.of({name: _alternatives(value) for name, value in given.items()}, score)
-    every_loss = Loss(" + ".join(f"({each.formula})" for each in contest.losses), contest.columns)
     intercept = bool(options.get("fit_intercept", True))
     beside = inputs.Beside(y, sample_weight, loss_data, groups, order_by)
-    table = inputs.to_fit(X, beside, every_loss, features, intercept)
+    table = inputs.to_fit(X, beside, contest.losses, features, intercept)
     comparison = contest.run(table.rows, table.target, table.encoding, partial(Settings, **options))
     for notice in table.notices + comparison.notices:
         warnings.warn(notice, Notice, stacklevel=2)

@@ -10,6 +10,7 @@ from anyloss.errors import InputError
 # Among a block's data, under names that no loss can spell.
 ORDER, GROUPS = "`order`", "`groups`"
 KEYS = ORDER, GROUPS
+OFFSET = "`offset`"
 
 
 class Ranked(NamedTuple):

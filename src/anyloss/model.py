@@ -11,6 +11,7 @@ import numpy as np
 
 from anyloss import zones
 from anyloss.atomic import replacing
+from anyloss.columns import Target
 from anyloss.errors import InputError
 from anyloss.formula.syntax import names_in, parse
 from anyloss.jsonable import jsonable
@@ -18,6 +19,7 @@ from anyloss.penalty_path import Path
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import product
+from anyloss.rows.offset import WithOffset
 from anyloss.terms.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -70,7 +72,7 @@ class Model:
     link: str
     has_own_scale: bool
     encoding: Encoding
-    target: str
+    target: Target
     width: int
     given: tuple[str, ...] | None
     l1: np.ndarray
@@ -88,7 +90,7 @@ class Model:
         fit: "Fit",
         rows: Rows,
         encoding: Encoding,
-        target: str,
+        target: Target,
         options: dict[str, Any],
         table: tuple[int, tuple[str, ...] | None] | None = None,
     ) -> "Model":
@@ -120,18 +122,21 @@ class Model:
         return replace(self, coef=np.asarray(coef, float), intercept=float(intercept))
 
     def predict(self, matrix: Any) -> np.ndarray:
-        eta = product(matrix, self.coef, self.intercept)
-        if self.link == IDENTITY:
-            return eta
-        with np.errstate(over="ignore"):
+        matrix, offset = matrix[:2] if isinstance(matrix, WithOffset) else (matrix, None)
+        terms = product(matrix, self.coef, self.intercept)
+        with np.errstate(all="ignore"):
+            eta = terms if offset is None else terms + offset
+            if self.link == IDENTITY:
+                return eta
             # A cell that is not finite must stay noticeable, and exp(-inf) is a plausible zero.
-            return np.where(np.isfinite(eta), LINKS[self.link].inverse(eta), np.nan)
+            return np.where(np.isfinite(terms), LINKS[self.link].inverse(eta), np.nan)
 
     def save(self, path: FilePath) -> None:
         saved = {
             "format": FORMAT,
             "version": VERSION,
-            "target": self.target,
+            "target": self.target.name,
+            "classes": self.target.classes,
             "loss": self.loss,
             "link": self.link,
             "own_scale": self.has_own_scale,
@@ -207,7 +212,7 @@ def _read(saved: dict[str, Any]) -> Model:
         link,
         _entry(saved, "own_scale", bool),
         encoding,
-        _entry(saved, "target", str),
+        Target(_entry(saved, "target", str), _read_classes(saved["classes"])),
         width,
         given,
         per_column("l1"),
@@ -225,7 +230,7 @@ def _read(saved: dict[str, Any]) -> Model:
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Every category left out its first level then, with or without an intercept. No time zone was
-    recorded, and nor was the loss's scale. There were no links."""
+    recorded, and nor was the loss's scale. There were no links, and no labels as targets."""
     table = _entry(saved, "table", dict)
     columns = [
         column | {"zone": zones.OWN}
@@ -239,7 +244,16 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
 
         own_scale = resolve(loss).has_own_scale
     table |= {"columns": columns, "base_level": True}
-    return saved | {"version": 2, "link": IDENTITY, "own_scale": own_scale}
+    return saved | {"version": 2, "link": IDENTITY, "own_scale": own_scale, "classes": None}
+
+
+def _read_classes(saved: Any) -> tuple[str, str] | None:
+    match saved:
+        case None:
+            return None
+        case [str(zero), str(one)] if zero != one:
+            return zero, one
+    raise InputError('Its "classes" are not two labels.')
 
 
 def _entry(saved: dict[str, Any], key: str, kind: type) -> Any:

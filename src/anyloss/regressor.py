@@ -36,10 +36,11 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    loss : a name such as "huber" or "quantile(0.9)", a formula in r, y, p and the columns of
-        `loss_data`, or a function of (r) or of (y, p).
+    loss : a name such as "huber", "poisson" or "quantile(0.9)", a formula in r, y, p and the
+        columns of `loss_data`, or a function of (r) or of (y, p).
     link : "auto" (the loss's own), "identity", "log" for p = exp(eta), or "logit".
-    features : columns and formulas to fit on, such as "log(area)"; "." is the default set.
+    features : columns and formulas to fit on, such as "log(area)" or "offset(log(years))";
+        "." is the default set.
     l1, l2 : a number, one for each column, or "cv" to choose by cross-validation.
     standardize : whether l1 and l2 apply to columns of unit variance. "auto" means for "cv" only.
     cv : a number of folds, or a scikit-learn splitter, which is passed any `groups`.
@@ -64,6 +65,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     history_ : the objective, gap, step and coefficients of each iteration.
     loss_ : the loss as text, with any automatic threshold filled in.
     link_ : the link that was used.
+    classes_ : for a target of two labels, those that count as 0 and as 1.
     l1_, l2_ : the penalties that were applied to each column.
     path_ : the penalties tried by cross-validation with their coefficients and scores, or None.
 
@@ -197,7 +199,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         model = self._fitted()
         beside = Beside(y, sample_weight, loss_data, groups)
         rows = inputs.to_judge(model, X, beside, resolve(model.loss))
-        return summarize(rows, model, cov=cov, alpha=alpha, weights_are=weights_are)
+        return summarize(rows, model, model, cov=cov, alpha=alpha, weights_are=weights_are)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON. An existing file is replaced only once the new one is whole."""
@@ -207,8 +209,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         return Settings(resolve(self.loss), *_settings_of(self))
 
     def _inputs(self, X: Any, beside: Beside, settings: Settings) -> inputs.Inputs:
-        loss = resolve(settings.loss)
-        return inputs.to_fit(X, beside, loss, self.features, bool(self.fit_intercept))
+        losses = [resolve(settings.loss)]
+        return inputs.to_fit(X, beside, losses, self.features, bool(self.fit_intercept))
 
     def _model_of(self, result: Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()
@@ -229,7 +231,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.converged_, self.gap_, self.n_iter_ = model.converged, model.gap, model.n_iter
         self.l1_, self.l2_, self.path_ = model.l1, model.l2, model.path
         self.coef_names_, self.n_features_in_ = model.encoding.names, model.width
-        self.__dict__.pop("feature_names_in_", None)
+        for name in "feature_names_in_", "classes_":
+            self.__dict__.pop(name, None)
+        if model.target.classes:
+            self.classes_ = np.array(model.target.classes, object)
         if inputs.has_names(model):
             self.feature_names_in_ = np.array(model.given, object)
 

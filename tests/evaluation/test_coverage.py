@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from anyloss import Regressor
-from anyloss.evaluation import summarize
 from anyloss.fitting import fit
 from anyloss.keys import GROUPS
 from anyloss.problem.settings import Settings
 from anyloss.rows import from_arrays
+from evaluation.summaries import summary_of
 
 TRIALS = int(os.environ.get("ANYLOSS_TRIALS", 150))
 NOISES = {
@@ -52,7 +52,7 @@ def test_intervals_cover_the_coefficients_of_the_population(loss, noise):
     truth, covered = np.r_[population.intercept, population.coef], []
     for _ in range(TRIALS):
         rows = table(rng, 1000, noise)
-        lower, upper = summarize(rows, fit(rows, Settings(loss))).conf_int.T
+        lower, upper = summary_of(rows, Settings(loss)).conf_int.T
         covered.append((lower < truth) & (truth < upper))
     shares = np.mean(covered, axis=0 if TRIALS >= 2000 else None)
     print(f"{loss}, {noise} noise: {shares.round(3)}")
@@ -104,7 +104,7 @@ def test_intervals_on_thin_evidence_hold_or_are_withheld(name, loss):
     rng, p_values = np.random.default_rng(0), []
     for _ in range(max(TRIALS, 300)):
         rows = THIN[name](rng)  # in which no column has any effect
-        found = summarize(rows, fit(rows, Settings(loss)), cov="robust")
+        found = summary_of(rows, Settings(loss), cov="robust")
         p_values.append(np.full(rows.p, np.nan) if found.withheld else found.p_values[1:])
     given = np.array(p_values)[np.isfinite(p_values)]
     share = np.mean(given > 0.05) if len(given) >= 100 else np.nan
@@ -117,7 +117,7 @@ def test_intervals_on_thin_evidence_hold_or_are_withheld(name, loss):
 def test_rare_levels_allow_for_a_lopsided_smooth_loss():
     rng = np.random.default_rng(0)
     tables = (rare_levels(rng, [8, 12, 20]) for _ in range(300))
-    p_values = np.array([summarize(t, fit(t, Settings("expectile(0.9)"))).p_values for t in tables])
+    p_values = np.array([summary_of(t, Settings("expectile(0.9)")).p_values for t in tables])
     given = p_values[:, 1:][np.isfinite(p_values[:, 1:])]
     assert 0.92 <= np.mean(given > 0.05) <= 0.98
 

@@ -11,11 +11,11 @@ from scipy.optimize import curve_fit
 from sklearn.model_selection import KFold, cross_val_predict
 
 from anyloss import Regressor, compare
-from anyloss.evaluation import summarize
 from anyloss.fitting import fit
 from anyloss.problem.settings import Settings
 from anyloss.rows import from_arrays
 from cli.running import run
+from evaluation.summaries import summary_of
 
 
 def table(rng, n, noise="relative"):
@@ -56,7 +56,7 @@ def test_intervals_cover_the_coefficients_of_the_population(loss, noise):
     truth = np.roll(fit(from_arrays(*table(rng, 100_000, noise)), settings).x, 1)
     for _ in range(120):
         rows = from_arrays(*table(rng, 1000, noise))
-        lower, upper = summarize(rows, fit(rows, settings)).conf_int.T
+        lower, upper = summary_of(rows, settings).conf_int.T
         covered.append((lower < truth) & (truth < upper))
     assert 0.92 <= np.mean(covered) <= 0.98
 

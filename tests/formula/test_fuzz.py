@@ -14,7 +14,8 @@ from anyloss import InputError
 from anyloss.formula import shape
 from anyloss.formula.functions import NUMPY
 from anyloss.formula.syntax import parse
-from anyloss.problem.losses import NAMED, resolve
+from anyloss.problem.losses import resolve
+from anyloss.problem.named import NAMED
 from anyloss.rows import Matrix
 from anyloss.tables import encode_frame
 

@@ -50,7 +50,7 @@ def test_batches_and_comparisons_take_names_too(held):
         X, Y, "huber", score=LOSS, sample_weight=W, loss_data=HOUSES, order_by=X["age"]
     )
     assert found[0].cost == pytest.approx(expected[0].cost)
-    assert found[0].model.target == "price"
+    assert found[0].model.target.name == "price"
 
 
 def test_a_picture_takes_names():
@@ -111,7 +111,7 @@ def test_a_model_is_not_scored_against_one_of_its_features():
 
 def keys_of(table, groups, order_by):
     beside = inputs.Beside("price", groups=groups, order_by=order_by)
-    rows = inputs.to_fit(table, beside, resolve("squared"), ["area"], True).rows
+    rows = inputs.to_fit(table, beside, [resolve("squared")], ["area"], True).rows
     return [rows.vector(lambda block, key=key: block.data[key]).tolist() for key in (GROUPS, ORDER)]
 
 

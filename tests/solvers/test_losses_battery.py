@@ -5,10 +5,12 @@ import pytest
 from scipy import sparse
 
 from anyloss import Regressor
-from anyloss.problem.losses import NAMED, resolve
+from anyloss.problem.losses import resolve
+from anyloss.problem.named import NAMED
 from oracles import (
     AUTOMATIC,
     BY_HAND,
+    DEVIANCES,
     EVERY_LOSS,
     FIVE_X,
     FIVE_Y,
@@ -28,7 +30,7 @@ def least(loss, X, y, **options):
 
 
 def test_the_battery_covers_every_named_loss():
-    assert {resolve(loss).name for loss in BY_HAND} >= set(NAMED)
+    assert {resolve(loss).name for loss in BY_HAND | DEVIANCES} >= set(NAMED)
 
 
 @pytest.mark.parametrize("loss", BY_HAND)

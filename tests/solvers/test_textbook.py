@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from anyloss import ConvergenceWarning, FitError, InputError, Notice, Regressor, minimize
-from anyloss.problem.losses import NAMED
+from anyloss.problem.named import NAMED
 from anyloss.rows import Rows
 from anyloss.solvers.default import solve
 from anyloss.solvers.loop import Outcome
@@ -18,7 +18,7 @@ X5 = np.arange(1.0, 6.0)[:, None]
 LINE = 2 * X5[:, 0] + 3
 FIVE = np.array([2.0, 4, 5, 4, 5])
 SETTINGS = {"quantile": "(0.9)", "expectile": "(0.8)", "epsilon_insensitive": "(0.001)"}
-LOSSES = [name + SETTINGS.get(name, "") for name in NAMED]
+LOSSES = [name + SETTINGS.get(name, "") for name in NAMED if not NAMED[name].domain]
 
 
 def unscaled(n=300):

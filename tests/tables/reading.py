@@ -17,4 +17,6 @@ def read(
     matrix = np.vstack(
         [np.column_stack([piece.matrix.to_array(), piece.y]) for piece in table.pieces]
     )
-    return table, dict(zip([*table.encoding.names, table.target], matrix.T.tolist(), strict=True))
+    return table, dict(
+        zip([*table.encoding.names, table.target.name], matrix.T.tolist(), strict=True)
+    )

@@ -59,7 +59,14 @@ def compare(
     contest = Contest.of({"loss": loss} | {name: shared.pop(name) for name in _REPEATABLE}, score)
     keep = cluster.keeper()
     with files.reading() as source:
-        table = columns.read(source, contest.columns, not estimator.no_intercept, order_by, groups)
+        table = columns.read(
+            source,
+            contest.columns,
+            lambda: contest.losses,
+            not estimator.no_intercept,
+            order_by,
+            groups,
+        )
     tell_notices(table.notices)
     names = table.encoding.names
     pictures.check_columns(names)

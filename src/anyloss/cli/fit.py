@@ -1,6 +1,5 @@
 """anyloss fit"""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -59,7 +58,12 @@ def fit(
     keep = cluster.keeper()
     with files.reading(meanwhile=pending.poll) as source:
         table = columns.read(
-            source, pending.columns, not estimator.no_intercept, judging.order_by, judging.groups
+            source,
+            pending.columns,
+            lambda: [pending.loss],
+            not estimator.no_intercept,
+            judging.order_by,
+            judging.groups,
         )
     resolved = pending.loss
     resolved.require([*resolved.columns, *table.encoding.inputs])
@@ -80,7 +84,7 @@ def fit(
                 print_json(_as_json(table, held_out, error.fit, None))
         raise
     tell_notices(result.notices)
-    judged = judging.judge(rows, held_out, result)
+    judged = judging.judge(table, rows, held_out, result)
     accepted = result.converged or result.n_iter == estimator.max_iter
     if save is not None and accepted:
         options = settings.as_options() | ({"features": columns.feature} if columns.feature else {})
@@ -93,7 +97,7 @@ def fit(
     if json:
         print_json(_as_json(table, held_out, result, judged))
     else:
-        blocks = [_equation(table.target, names, result), _account(table, result, judged)]
+        blocks = [_equation(table, result), _account(table, result, judged)]
         print(*blocks, *[result.message] * accepted, sep="\n\n")
     if not accepted:
         raise FitError(_refusal(result, saving=save is not None))
@@ -135,6 +139,8 @@ def _as_json(
         "rows": table.used - (held_out.n if held_out else 0),
         "rows_dropped": table.dropped,
         **numbers,
+        "link": result.loss.link,
+        "classes": table.target.classes,
         "converged": result.converged,
         "outcome": result.outcome,
         "message": result.message,
@@ -144,24 +150,29 @@ def _as_json(
     }
 
 
-def _equation(target: str, names: Sequence[str], result: "Fit") -> str:
+def _equation(table: "Table", result: "Fit") -> str:
+    from anyloss.problem.links import LINKS
+
     # With a scale of its own, the line gives the loss's p, such as a logarithm, and not the target.
-    target = "p" if result.loss.has_own_scale else printable(target)
-    target = target if result.loss.link == "identity" else f"{result.loss.link}({target})"
-    terms = list(zip(result.coef.tolist(), names, strict=True))
+    target = "p" if result.loss.has_own_scale else printable(str(table.target))
+    opening, closing = LINKS[result.loss.link].formula.split("eta")
+    terms = list(zip(result.coef.tolist(), table.encoding.names, strict=True))
     shown = terms if len(terms) <= MAX_TERMS else [term for term in terms if term[0]][:MAX_TERMS]
-    lines = [f"{target} = {number(result.intercept)}"]
-    indent = " " * min(len(target) + 1, 24)
+    lines = [f"{target} = {opening}{number(result.intercept)}"]
+    indent = " " * min(len(target) + 1 + len(opening), 24)
     for coef, name in shown:
         lines.append(f"{indent}{'-' if coef < 0 else '+'} {number(abs(coef))} * {printable(name)}")
     if len(shown) < len(terms):
         zeros = sum(not coef for coef, _ in terms)
         rest = f"{len(terms) - len(shown):,} more terms" + f", {zeros:,} of them zero" * (zeros > 0)
         lines.append(f"{indent}+ {rest} (--json lists all)")
-    return "\n".join(lines)
+    lines += [f"{indent}+ {printable(offset.label)}" for offset in table.encoding.offsets]
+    return "\n".join(lines) + closing
 
 
 def _account(table: "Table", result: "Fit", judged: "Judgement") -> str:
+    from anyloss.columns import quoted
+
     held_out = f"{judged.held_out:,} held out, " * (judged.held_out > 0)
     rows = f"{table.used - judged.held_out:,} used, {held_out}{table.dropped:,} dropped"
     if table.gaps:
@@ -169,4 +180,6 @@ def _account(table: "Table", result: "Fit", judged: "Judgement") -> str:
         causes = [f"{name}: {count:,}" for name, count in costliest[:8]]
         rows += f" (missing {', '.join(causes)}{', ...' * (len(costliest) > 8)})"
     facts = [["Loss", f"{result.loss:.8g}"], ["Rows", rows]]
+    if classes := table.target.classes:
+        facts.append(["Target", f"{quoted(classes[1])} counts as 1, and {quoted(classes[0])} as 0"])
     return judged.as_text(facts)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from anyloss.problem.settings import Settings
     from anyloss.rows import Rows
     from anyloss.solvers.result import Fit
+    from anyloss.tables.training import Table
 
 OrderBy = Annotated[
     str | None, option("COLUMN", "Test on later rows, going by this column of numbers or dates.")
@@ -39,12 +40,18 @@ class Judgement:
         if self.tested:
             found["holdout"] = {"rows": self.held_out, "metrics": self.tested}
         if (summary := self.summary) is not None:
-            names = list(summary.names)
-            for key in "stderr", "p_values", "conf_int":
+            names, tests = list(summary.names), summary.category_tests
+            for key in "stderr", "p_values", "conf_int", "ratios", "ratio_conf_int":
                 values = getattr(summary, key)
                 found[key] = None if values is None else dict(zip(names, values, strict=True))
             found |= {
                 "untrusted": summary.untrusted,
+                "base_levels": summary.base_levels,
+                "category_tests": {name: test._asdict() for name, test in tests.items()},
+                "influential": [
+                    {key: value for key, value in row._asdict().items() if key != "row"}
+                    for row in summary.influential
+                ],
                 "remarks": summary.remarks,
                 "reading": summary.reading,
             }
@@ -62,7 +69,11 @@ class Judgement:
         else:
             blocks = [aligned(facts + cells, left=2)]
         if self.summary is not None:
-            blocks = [str(self.summary.parts()[0]), *blocks, paragraphs(self.summary.reading)]
+            blocks = [
+                *map(str, self.summary.parts()[:-1]),
+                *blocks,
+                paragraphs(self.summary.reading),
+            ]
         return "\n\n".join(blocks)
 
 
@@ -93,7 +104,7 @@ class JudgingOptions:
 
     def check(self, loss: "Loss", estimator: EstimatorOptions, weighted: bool) -> None:
         """Refuse what cannot work, before the file is read."""
-        from anyloss.evaluation.summary import error_kind
+        from anyloss.evaluation.summarizing import error_kind
 
         error_kind(loss, self.groups is not None, **self._summary_options())
         if self.weights_are is not None and not weighted:
@@ -117,11 +128,12 @@ class JudgingOptions:
             rows, held_out = splitter.holdout(rows, self.holdout, settings.seed)
         return rows, held_out, splitter.settings(rows, settings)
 
-    def judge(self, rows: "Rows", held_out: "Rows | None", fit: "Fit") -> Judgement:
+    def judge(self, table: "Table", rows: "Rows", held_out: "Rows | None", fit: "Fit") -> Judgement:
         from anyloss.evaluation import measure, summarize
 
         asked = self.summary or {self.cov, self.groups, self.alpha, self.weights_are} != {None}
-        summary = summarize(rows, fit, **self._summary_options()) if asked else None
+        options = self._summary_options()
+        summary = summarize(rows, fit, table, table.where, **options) if asked else None
         return Judgement(
             measure(rows, fit) if summary is None else summary.metrics,
             summary,

@@ -63,14 +63,16 @@ def losses(
 
 
 def _catalogue() -> str:
-    from anyloss.problem.losses import ALIASES, NAMED
+    from anyloss.problem.named import ALIASES, NAMED
 
     blocks = []
-    for name, (formula, parameter, default, tuning) in NAMED.items():
+    for name, (formula, parameter, default, tuning, link, domain, _) in NAMED.items():
         call = f"{name}({parameter}{f'={default:g}' if default else ''})" if parameter else name
         blocks.append([call, formula])
         if aliases := ", ".join(alias for alias, meant in ALIASES.items() if meant == name):
             blocks.append(["", f"Also called {aliases}."])
+        if domain:
+            blocks.append(["", f"For a target {domain.words}. Its link is {link}."])
         if tuning:
             blocks.append(
                 ["", f"By default {parameter} is {tuning} times the residuals' robust scale."]

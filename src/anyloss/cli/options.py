@@ -7,7 +7,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import partial, wraps
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +17,8 @@ from typer import Option
 from anyloss.errors import InputError
 
 if TYPE_CHECKING:
+    from anyloss.domains import Domain
+    from anyloss.problem.losses import Loss
     from anyloss.problem.settings import Settings
     from anyloss.rows import Rows
     from anyloss.spill import Spill
@@ -80,17 +82,22 @@ class ColumnOptions:
         self,
         source: "Source",
         data: Sequence[str],
+        losses: Callable[[], Sequence["Loss"]],
         intercept: bool,
         order: str | None = None,
         groups: str | None = None,
     ) -> "Table":
-        """`data` are the columns that the loss uses."""
+        """`data` are the columns that the `losses` use."""
         from anyloss.tables.choosing import Roles
         from anyloss.tables.training import read_table
 
         features, ignored = self.feature or (), self.ignore or ()
         roles = Roles(self.target, features, ignored, self.weights, data, order, groups, intercept)
-        return read_table(source, roles)
+
+        def domains() -> dict[str, "Domain"]:
+            return {f"{loss:g}": loss.domain for loss in losses() if loss.domain}
+
+        return read_table(source, replace(roles, domains=domains))
 
 
 @dataclass(frozen=True)

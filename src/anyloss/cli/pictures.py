@@ -28,7 +28,7 @@ _TAKE_COLUMNS = {None, "path", "fit", "lines", "cost", "animation", *_OVER_TWO}
 
 _FIT = (
     *("fit", "lines", "cost", "surface", "contours", "convergence", "predictions", "residuals"),
-    *("coefficients", "penalty_path", "losses", "animation"),
+    *("calibration", "coefficients", "penalty_path", "losses", "animation"),
 )
 _COMPARE = "fit", "coefficients", "convergence", "losses"
 _MINIMIZE = "path", "contours", "surface", "convergence", "animation"
@@ -177,7 +177,7 @@ class FitPictures(Pictures):
         model = Model.from_fit(fit, rows, table.encoding, table.target, settings.as_options())
         case, summary = Case(model, fit.history, rows, failed=judged is None), None
         if judged and (self.report or "coefficients" in self.asked):
-            summary = judged.summary or summarize(rows, fit)
+            summary = judged.summary or summarize(rows, fit, table, table.where)
         album = self.draw(case, candidates=self.candidates, summary=summary)
         if self.report:
             from anyloss import report

@@ -40,11 +40,12 @@ class Profile:
     at: np.ndarray
     design: np.ndarray
     others_held: bool
+    offset: float = 0.0
 
     def predictions(self, theta: np.ndarray, link: str) -> np.ndarray:
         """At those points. `theta` may have a row for each of several models."""
         with np.errstate(all="ignore"):
-            return LINKS[link].inverse(theta @ self.design.T)
+            return LINKS[link].inverse(theta @ self.design.T + self.offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,9 +175,10 @@ class Case:
         """With a line that uses no column put before the descent, as iteration -1."""
         flat = np.zeros(len(self.theta))
         if self.model.link == IDENTITY:
-            flat[self.table.p :] = np.median(self.targets)
+            offset = 0.0 if self.sample.offset is None else self.sample.offset
+            flat[self.table.p :] = np.median(self.targets - offset)
         else:
-            flat[self.table.p :] = np.median(self.sample.eta(self.theta))
+            flat[self.table.p :] = np.median(self.sample.times(self.theta))
         first: Any = -1, self.cost(flat), np.nan, 0, flat
         pairs = zip(first, astuple(self.descent), strict=True)
         return replace(self, history=History(*(np.insert(rest, 0, row, 0) for row, rest in pairs)))
@@ -190,7 +192,10 @@ class Case:
         default = self.leading if source is None else source
         j = default if column is None else position(column, names)
         x = column_of(sample, j)
-        if j == source and len(names) > 1:  # every column follows from this one: a curve
+        has_others = len(names) > 1 or sample.offset is not None
+        if (
+            j == source and len(names) > 1 and sample.offset is None
+        ):  # every column follows from this one: a curve
             picked = _spanning(x)
             design = np.column_stack([column_of(sample, k)[picked] for k in range(len(theta))])
             return Profile(names[j], x, self.targets, self.predictions, x[picked], design, False)
@@ -198,10 +203,23 @@ class Case:
         at = np.linspace(x.min(), x.max(), 2 if is_straight else _CURVE_POINTS)
         design = np.tile(sample.transposed(self.weights) / len(x), (len(at), 1))
         design[:, j] = at
+        offset = 0.0 if sample.offset is None else float(sample.offset @ self.weights) / len(x)
         with np.errstate(all="ignore"):
-            fitted = LINKS[self.model.link].inverse(design[0] @ theta + (x - at[0]) * theta[j])
-            y = self.targets - self.predictions + fitted if len(names) > 1 else self.targets
-        return Profile(names[j], x, y, fitted, at, design, len(names) > 1)
+            eta = design[0] @ theta + (x - at[0]) * theta[j] + offset
+            fitted = LINKS[self.model.link].inverse(eta)
+            y = self._moved(fitted) if has_others else self.targets
+        return Profile(names[j], x, y, fitted, at, design, has_others, offset)
+
+    def _moved(self, fitted: np.ndarray) -> np.ndarray:
+        """The targets, had their predictions been these. They stay within the link's range."""
+        y, p = self.targets, self.predictions
+        if self.model.link == IDENTITY:
+            return y - p + fitted
+        if self.model.link == "log":
+            return y * fitted / p
+        shares = (y > 0) & (y < 1)  # an outcome of 0 or 1 has no odds to multiply
+        odds = y / (1 - y) * fitted / (1 - fitted) * (1 - p) / p
+        return np.where(shares, odds / (1 + odds), y)
 
 
 def position(column: Column, names: Sequence[str]) -> int:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from anyloss.columns import Target
 from anyloss.errors import did_you_mean
 from anyloss.evaluation.display import Displayed, Part
 from anyloss.evaluation.measures import why_undefined
-from anyloss.evaluation.reading import of_link
+from anyloss.evaluation.reading import of_classes, of_link
 from anyloss.formatting import number
 from anyloss.model import Model
 from anyloss.problem.losses import resolve
@@ -21,6 +22,8 @@ from anyloss.solvers.result import Fit
 _HEADINGS = {
     "loss": "Own loss",
     "score": "Removed",
+    "auc": "AUC",
+    "brier": "Brier",
     "share_under": "Under",
     "r2": "R²",
     "rmse": "RMSE",
@@ -93,7 +96,7 @@ class Comparison(Displayed):
 
     contenders: list[Contender]
     names: Sequence[str]
-    target: str
+    target: Target
     score: str | None
     folds: int
     in_order: bool
@@ -139,12 +142,12 @@ class Comparison(Displayed):
         return {"score": self.score, "folds": self.folds, "contenders": contenders}
 
     def _validation(self) -> Part:
-        cells = [["", *(["Rank", "Cost"] if self.score else []), *_HEADINGS.values()]]
+        keys = self._metrics()
+        cells = [["", *(["Rank", "Cost"] if self.score else []), *map(_HEADINGS.__getitem__, keys)]]
         rows = "later rows than each" if self.in_order else "rows left out of each"
         said = [f"Cross-validated in {self.folds} folds, on {rows} fit."]
-        said.append(
-            "Removed is the share of its own loss, and Under the share of rows under-predicted."
-        )
+        under = ", and Under the share of rows under-predicted" if "share_under" in keys else ""
+        said.append(f"Removed is the share of its own loss{under}.")
         if self.score:
             said.append(
                 f"The cost is the mean loss under {resolve(self.score):.8g}, for all alike."
@@ -154,12 +157,17 @@ class Comparison(Displayed):
         for each in self.contenders:
             ranking = [str(each.rank or "-"), _cell(each.cost, 6)] if self.score else []
             found = each.cv_metrics or {}
-            cells.append([each.label, *ranking, *(_cell(found.get(key), 6) for key in _HEADINGS)])
+            cells.append([each.label, *ranking, *(_cell(found.get(key), 6) for key in keys)])
             said += _undefined(found)
         for notice in dict.fromkeys(one for each in self.contenders for one in each.notices):
             labels = [each.label for each in self.contenders if notice in each.notices]
             said.append(notice if len(labels) == len(self) else f"{' and '.join(labels)}: {notice}")
         return Part("On rows held out", cells, list(dict.fromkeys(said)))
+
+    def _metrics(self) -> list[str]:
+        """Those that apply to any contender."""
+        found = {key for each in self.contenders for key in each.cv_metrics or ()}
+        return [key for key in _HEADINGS if key in found]
 
     def _descents(self) -> Part:
         cells, said = [["", "Outcome", "Iterations", "Objective", "Gap"]], []
@@ -172,12 +180,18 @@ class Comparison(Displayed):
         return Part("Descents", cells, said)
 
     def _coefficients(self) -> Part:
-        intercept, link = self[0].fit.has_intercept, self[0].fit.loss.link
+        intercept = self[0].fit.has_intercept
         columns = [["", *(["intercept"] if intercept else []), *self.names]]
         for each in self.contenders:
             values = np.roll(each.fit.x, intercept).tolist()
             columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])
-        return Part("Coefficients", list(zip(*columns, strict=True)), of_link(link))
+        link, *others = links = dict.fromkeys(each.fit.loss.link for each in self.contenders)
+        said = [] if others else of_link(link)
+        for link in links if others else ():
+            labels = " and ".join(c.label for c in self.contenders if c.fit.loss.link == link)
+            said += [f"{labels}: {sentence}" for sentence in of_link(link)]
+        said += of_classes(self.target)
+        return Part("Coefficients", list(zip(*columns, strict=True)), said)
 
 
 def _undefined(metrics: dict[str, float]) -> Iterator[str]:

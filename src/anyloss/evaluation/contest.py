@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyloss import fitting
+from anyloss.columns import Target
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation.comparison import Comparison, Contender
 from anyloss.evaluation.measures import measure, pooled
@@ -71,7 +72,7 @@ class Contest:
     def run(
         self,
         rows: Rows,
-        target: str,
+        target: Target,
         encoding: Encoding,
         settings: Callable[..., Settings],
         fitter: Fitter = fitting.fit,
@@ -100,10 +101,11 @@ class Contest:
 
     def _common_score(self, rows: Rows, settings: Settings) -> Loss | None:
         score = self.score or (self.losses[0] if len(set(self.losses)) == 1 else None)
+        if score is None:
+            return None
+        linked = score.with_link(settings.linked_loss.link)
         with np.errstate(all="ignore"):
-            return score and with_pilot_threshold(
-                rows, score.with_link(settings.linked_loss.link), bool(settings.fit_intercept)
-            )
+            return with_pilot_threshold(rows, linked, bool(settings.fit_intercept))
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,17 @@ class Covariance(NamedTuple):
         own = self.own * (self.own * self.scores.diagonal)
         return self.size * np.sqrt(np.maximum(2 * np.vecdot(self.half, self.loadings) + own, 0))
 
+    def among(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The deviations and the correlations of these coefficients."""
+        block, own = self.half[columns] @ self.loadings[columns].T, self.own[columns]
+        block = block + block.T
+        if own.any():
+            picked = np.zeros((len(self.own), len(columns)))
+            picked[columns, np.arange(len(columns))] = own
+            block += own[:, None] * self.scores.times(picked)[columns]
+        roots = np.sqrt(block.diagonal())
+        return self.size[columns] * roots, block / roots / roots[:, None]
+
     def to_array(self) -> np.ndarray:
         array = self.scores.to_array() * (self.own / 2)
         array *= self.own[:, None]

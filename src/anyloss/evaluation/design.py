@@ -57,7 +57,6 @@ class Design:
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, intercept: bool, counts: bool) -> "Design":
-        _check_rows(rows, rows.p + intercept, counts)
         problem = Problem(rows, loss, intercept, Penalty.ridge(np.zeros(rows.p + intercept)))
         most = _MAX_INFLATION if is_small(rows) else None
         geometry = survey(problem, whole=True, exact=True, most=most)
@@ -148,9 +147,12 @@ class Design:
         return inverse.flat | (moved > _MAX_STRAY * np.maximum(sizes, 1 / inverse.scale))
 
 
-def _check_rows(rows: Rows, count: int, counts: bool) -> None:
+def check_rows(rows: Rows, count: int, counts: bool, has_dispersion: bool) -> None:
+    """Unless the loss `has_dispersion`, the noise is told from what `count` parameters leave."""
     if rows.n < count:
         raise Withheld("there are more parameters than rows")
+    if has_dispersion:
+        return
     if counts and rows.weight <= count * (1 + 1e-9):
         raise Withheld(f"the weights count rows, and add up to only {rows.weight:g}")
     if rows.n == count and not counts:

@@ -61,6 +61,11 @@ def paragraphs(sentences: Sequence[str]) -> str:
     return "\n".join(textwrap.fill(printable(sentence), _WIDTH) for sentence in sentences)
 
 
+def shown_metrics(metrics: Mapping[str, float]) -> list[str]:
+    """The log loss is the mean loss under another name."""
+    return [key for key in metrics if not (key == "loss" and "log_loss" in metrics)]
+
+
 def metric_cells(*columns: Mapping[str, float], with_reading: bool = False) -> list[list[str]]:
     """A row for each metric of the first column: its label, then its values or why it has none.
 
@@ -76,4 +81,5 @@ def metric_cells(*columns: Mapping[str, float], with_reading: bool = False) -> l
             return f"undefined: {reason}"
         return number(metrics[key]) if key in metrics else ""
 
-    return [[METRICS[key].label, *(cell(each, key) for each in columns)] for key in columns[0]]
+    keys = shown_metrics(columns[0])
+    return [[METRICS[key].label, *(cell(each, key) for each in columns)] for key in keys]

@@ -39,11 +39,13 @@ _POWERS = 2, 2, 4, 1  # of the influence, in each of `_summands`
 class Evidence(NamedTuple):
     """For each coefficient, the sandwich's variance is on average `ratio` times the true one, and
     as noisy as a sample variance with this many degrees of `freedom`. The units that bear
-    on it at all come to `breadth` of equal influence."""
+    on it at all come to `breadth` of equal influence. All the `units` count as this many of equal
+    weight."""
 
     ratio: np.ndarray
     freedom: np.ndarray
     breadth: np.ndarray
+    units: float
 
 
 class _Units(NamedTuple):
@@ -182,7 +184,8 @@ def evidence(design: Design, slope: PerRow, curvature: PerRow, inverse: Inverse)
         for power, totals, corrections in zip(_POWERS, *table.sum(terms), strict=True)
     )
     # Satterthwaite's count, less the share of it that the fit has used up.
-    return Evidence(seen / true, seen**2 / seen_squared * seen / true, deviations**2 / true)
+    freedom = seen**2 / seen_squared * seen / true
+    return Evidence(seen / true, freedom, deviations**2 / true, 1 / table.usual_weight)
 
 
 def _directions(design: Design, influence: Influence) -> tuple[np.ndarray, np.ndarray]:

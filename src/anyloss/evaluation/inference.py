@@ -1,4 +1,7 @@
-"""Standard errors: classical for squared loss, and the sandwich estimate for any loss."""
+"""Standard errors: classical for squared loss and the deviances, and the sandwich estimate for any
+loss."""
+
+import math
 
 import numpy as np
 
@@ -7,9 +10,9 @@ from anyloss.evaluation.density import Window, window_for
 from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.evidence import evidence
 from anyloss.evaluation.grouping import GroupProducts, PerRow, group_sums
+from anyloss.evaluation.influential import Sensitivity
 from anyloss.evaluation.threshold import feedback
 from anyloss.evaluation.trust import Doubt, Errors, weighed, weighed_at_kink
-from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.problem.losses import Loss
 from anyloss.rows import Block, Gram
 from anyloss.rows.table import Terms
@@ -19,18 +22,38 @@ _MOST_LOPSIDED = 4  # more comes from a few wild rows, which only widen an inter
 
 
 def classical(design: Design, model: np.ndarray, loss: Loss) -> Errors:
-    """For least squares, with noise whose variance is in inverse proportion to a row's weight.
-    Under a link, H is the Gauss-Newton matrix, as in nonlinear least squares."""
-    theta, freedom = design.theta(model), design.n - design.rank
-    (mse,) = design.rows.mean(lambda block: (block.total(loss.residual(block, theta) ** 2),))
-    hessian, inverse, rate = design.gram, design.inverse, LINKS[loss.link].slope
-    if loss.link != IDENTITY:
-        hessian = _hessian(design, lambda block: rate(block.eta(theta)) ** 2)[0]
-        inverse = design.inverted(hessian)
+    """For least squares or a deviance: the inverse of Fisher's information, times the dispersion.
+    Unless the loss fixes that, it is Pearson's statistic over the degrees of freedom."""
+    theta, unit = design.theta(model), loss.constant_curvature
+
+    def slope(block: Block) -> np.ndarray:
+        return loss.at(block, theta).slope() / (unit or 1.0)
+
+    def curvature(block: Block) -> np.ndarray:
+        """What it would be if each y were as predicted, which is its expected value."""
+        if unit:
+            return np.ones(len(block))
+        r = np.zeros(len(block)) if loss.is_in_residual else loss.argument(block, theta)
+        return loss.curve(loss.prediction(block, theta)).curvature(r)
+
+    hessian = design.gram if unit else _hessian(design, curvature)[0]
+    inverse = design.inverse if unit else design.inverted(hessian)
+    dispersion, freedom = loss.dispersion, math.inf
+    if dispersion is None:
+        freedom = design.n - design.rank
+        (pearson,) = design.rows.sum(
+            lambda block: (block.total(np.nan_to_num(slope(block) ** 2 / curvature(block))),)
+        )
+        dispersion = pearson / freedom
     size, loadings, _, own = design.influence(inverse)
     # This is H^-1 B H^-1 for B = H, without the rounding of the products.
     covariance = Covariance(size, loadings, loadings / 2, own, hessian)
-    return Errors(covariance.times(mse / freedom), _doubts(design, model, loss, inverse), freedom)
+    return Errors(
+        covariance.times(dispersion / design.rows.weight),
+        Sensitivity(slope, curvature, inverse, dispersion),
+        _doubts(design, model, loss, inverse),
+        freedom,
+    )
 
 
 def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
@@ -76,11 +99,12 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
         covariance = influence.covariance(*_mean_products(design, slope, threshold.side))
 
     doubts = _doubts(design, model, loss, inverse)
-    errors = Errors(covariance.times(allowance), doubts, freedom, groups=count)
     if window and loss.is_uniform:
         inverse = design.inverse
     elif window or not is_convex:
         inverse = design.inverted(_hessian(design, stiffness)[0])
+    sensitivity = Sensitivity(slope, stiffness, inverse)
+    errors = Errors(covariance.times(allowance), sensitivity, doubts, freedom, groups=count)
     # At a kink a single row's slope says nothing of its noise.
     found = evidence(design, window.typical if window and not count else slope, stiffness, inverse)
     found = found._replace(ratio=found.ratio * allowance)

@@ -9,6 +9,7 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.formula.cost import Curve
+from anyloss.problem.links import IDENTITY
 from anyloss.problem.losses import Loss, LossLike, resolve
 from anyloss.problem.typical import Typical
 from anyloss.rows import from_arrays
@@ -33,12 +34,14 @@ class LossCurves:
         cls, given: Sequence[LossLike], actual: Any, span: Any, data: Mapping[str, Any]
     ) -> "LossCurves":
         """Without a `span`, the range is one that shows every threshold."""
-        losses = [resolve(loss) for loss in given]
+        losses = [resolve(loss).with_link(IDENTITY) for loss in given]
         if actual is not None and not _is_number(actual):
             raise InputError(f"The actual value must be a finite number, not {actual!r}.")
         for loss in losses:
             if actual is None and (loss.cost.uses_y or loss.has_own_scale):
                 raise InputError(f"The loss {loss} depends on the actual value, so give one.")
+            if loss.domain:
+                loss.domain.check(f"{loss:g}", np.array([actual]), None, lambda _: "the row shown")
             if missing := [name for name in loss.columns if not _is_number(data.get(name))]:
                 raise InputError(f'The loss {loss} needs a number for "{missing[0]}" as loss data.')
         used = {name: np.float64(data[name]) for loss in losses for name in loss.columns}
@@ -93,7 +96,14 @@ def _usual_span(losses: list[Loss], actual: float, data: dict[str, Any]) -> tupl
             middle = float(f"{Typical.of(losses[0], row.sample(1)).constant:.2g}")
         reach = abs(middle) / 10
     reach = max(reach, 3 * max(sizes, default=1))
+    if any(loss.domain for loss in losses):
+        return within_range(losses, middle + reach)
     return middle - reach, middle + reach
+
+
+def within_range(losses: list[Loss], high: float) -> tuple[float, float]:
+    """Predictions for a deviance, clear of the ends at which it is infinitely steep."""
+    return (0.05, 0.95) if any(loss.is_logistic for loss in losses) else (high / 10, high)
 
 
 def _is_number(value: Any) -> bool:

@@ -9,13 +9,15 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.evaluation.parameters import Linear, loss_of, parameter_count
+from anyloss.evaluation.ranking import Ranking
+from anyloss.keys import OFFSET
 from anyloss.problem.links import IDENTITY
 from anyloss.problem.losses import Loss
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.typical import least_loss
 from anyloss.rows import Block, Rows, materialised
-from anyloss.rows.table import add
+from anyloss.rows.table import Terms, add
 from anyloss.solvers.default import solve
 
 _MAX_KEPT_ROWS = 2**22
@@ -24,7 +26,8 @@ OWN_SCALE = "the loss predicts on another scale than y"
 
 class Metric(NamedTuple):
     """In a formula r = y - p, there are n rows, and k parameters were fitted. `least` is the
-    mean loss if each row had its own best prediction: zero for the named losses."""
+    mean loss if each row had its own best prediction: zero for the named losses, but for
+    logistic loss on shares."""
 
     label: str
     formula: str
@@ -36,6 +39,10 @@ METRICS = {
         "Share of loss removed",
         "1 - (mean(loss) - least) / (mean(loss of the best constant) - least)",
     ),
+    "deviance": Metric("Deviance", "2 * sum(loss - least)"),
+    "log_loss": Metric("Log loss", "-mean(y log(p) + (1 - y) log(1 - p))"),
+    "auc": Metric("AUC", "the chance that a row with y = 1 has a higher p than one with y = 0"),
+    "brier": Metric("Brier score", "mean(r^2)"),
     "share_under": Metric("Share under-predicted", "mean(r > 0)"),
     "r2": Metric("R²", "1 - mean(r^2) / mean((y - mean(y))^2)"),
     "adjusted_r2": Metric("Adjusted R²", "1 - (1 - R²) (n - 1) / (n - k)"),
@@ -53,7 +60,9 @@ def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float
     it out for any others.
     """
     found = pooled(rows, loss_of(model), [(rows, model)])
-    return with_adjusted_r2(found, rows.n, parameter_count(rows, model)) if adjusted else found
+    if not (adjusted and "r2" in found):
+        return found
+    return with_adjusted_r2(found, rows.n, parameter_count(rows, model))
 
 
 def with_adjusted_r2(metrics: Mapping[str, float], n: float, parameters: int) -> dict[str, float]:
@@ -63,19 +72,24 @@ def with_adjusted_r2(metrics: Mapping[str, float], n: float, parameters: int) ->
     return {key: found[key] for key in METRICS if key in found}
 
 
-def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict[str, float]:
-    """The metrics over rows that fall into parts, each predicted by a model of its own."""
+def pooled(
+    rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]], ranked: bool = True
+) -> dict[str, float]:
+    """The metrics over rows that fall into parts, each predicted by a model of its own. AUC takes
+    a sort, and is NaN unless they are to be `ranked`."""
     loss.require(rows.columns)
     origin = float(rows.sample(16).y[0])
 
-    def terms(theta: np.ndarray, block: Block) -> tuple[np.ndarray]:
+    def terms(theta: np.ndarray, block: Block) -> Terms:
         r, y = loss.residual(block, theta), block.y - origin
         under = r > 1e-12 * abs(block.y)  # a row that a kink holds on the line is not under it
         cost = loss.on(block).value(r if loss.is_in_residual else loss.argument(block, theta))
         values = cost, under, r * r, abs(r), y, y * y
-        return (np.array([block.total(value) for value in values]),)
+        sums = np.array([block.total(value) for value in values])
+        is_ranked = ranked and loss.is_logistic
+        return (sums, Ranking.of(block, block.eta(theta))) if is_ranked else (sums,)
 
-    (sums,) = add(
+    sums, *ranking = add(
         part.with_ones(True).sum(partial(terms, np.append(model.coef, model.intercept)))
         for part, model in parts
     )
@@ -88,7 +102,13 @@ def pooled(rows: Rows, loss: Loss, parts: Iterable[tuple[Rows, Linear]]) -> dict
     if loss.has_own_scale:
         compared = dict.fromkeys(compared, math.nan)
     share = r2 if is_least_squares(loss) else _share_removed(cost, rows, loss)
-    return {"loss": cost, "score": share, **compared}
+    found = {"loss": cost, "score": share}
+    if loss.domain:
+        found["deviance"] = 2 * max(cost - _least(rows, loss.with_link(IDENTITY)), 0) * rows.weight
+    if loss.is_logistic:
+        area = ranking[0].area if ranking else math.nan
+        compared = {"log_loss": cost, "auc": area, "brier": mse}
+    return found | compared
 
 
 def is_least_squares(loss: Loss) -> bool:
@@ -102,6 +122,7 @@ def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
     reasons = {
         "loss": "the loss has no value for some prediction",
         "score": "the loss has no least value, or the best constant leaves none to remove",
+        "auc": "y has only one outcome",
         "r2": "y is constant",
         "adjusted_r2": "the rows leave no degrees of freedom",
         "uncentred_r2": "y is all zero",
@@ -112,7 +133,8 @@ def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
             for key in metrics
             if key in lost
         }
-    for key, source in ("adjusted_r2", "r2"), ("score", "r2"), ("score", "loss"):
+    follows = [("adjusted_r2", "r2"), ("score", "r2")]
+    for key, source in *follows, *((key, "loss") for key in ("score", "deviance", "log_loss")):
         if source in lost:
             reasons[key] = reasons[source]
     if "mse" in lost:
@@ -122,7 +144,7 @@ def why_undefined(metrics: Mapping[str, float]) -> dict[str, str]:
 
 def score(rows: Rows, model: Linear) -> float:
     """The share of the loss removed, against the best constant prediction."""
-    return measure(rows, model, adjusted=False)["score"]
+    return pooled(rows, loss_of(model), [(rows, model)], ranked=False)["score"]
 
 
 def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
@@ -130,7 +152,8 @@ def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
     if rows.span <= _MAX_KEPT_ROWS:
         empty = materialised(empty)
     unlinked = loss.with_link(IDENTITY)
-    if not unlinked.cost.uses_y:  # the best constant may be one that the link never reaches, like 0
+    # The best constant may be one that the link never reaches, like 0.
+    if not (unlinked.cost.uses_y or OFFSET in rows.columns):
         loss = unlinked
     try:
         with np.errstate(all="ignore"):
@@ -146,6 +169,8 @@ def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
 
 def _least(rows: Rows, loss: Loss) -> float:
     """The mean loss if each row had its own best prediction."""
+    if loss.is_logistic:
+        return float(rows.mean(lambda b: (b.total(loss.on(b).value(np.zeros(len(b)))),))[0])
     if loss.name:
         return 0.0
     if loss.is_uniform:

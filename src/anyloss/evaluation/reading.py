@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from anyloss.columns import Target, quoted
 from anyloss.evaluation.measures import is_least_squares
 from anyloss.formatting import number
 from anyloss.problem.links import IDENTITY
@@ -25,12 +26,26 @@ def of_link(link: str) -> list[str]:
     return [] if link == IDENTITY else [f"Under the {link} link, {_COEFFICIENTS[link]}."]
 
 
-def reading(metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool) -> list[str]:
-    sides = _OWN_SCALE if loss.has_own_scale else _of_sides(metrics["share_under"], loss)
-    sentences = [_of_loss(metrics, loss), sides]
+def of_classes(target: Target) -> list[str]:
+    if not target.classes:
+        return []
+    zero, one = map(quoted, target.classes)
+    return [f"In {quoted(target.name)}, {one} counts as 1 and {zero} as 0."]
+
+
+def reading(
+    metrics: Mapping[str, float], loss: Loss, own_rows: bool, intercept: bool, offset: bool = False
+) -> list[str]:
+    sentences = [_of_loss(metrics, loss, offset and not is_least_squares(loss))]
+    if loss.is_logistic:
+        sentences += _of_auc(metrics["auc"])
+    elif loss.has_own_scale:
+        sentences.append(_OWN_SCALE)
+    else:
+        sentences.append(_of_sides(metrics["share_under"], loss))
     if is_least_squares(loss):
         sentences += _of_r2(metrics, own_rows)
-    elif not math.isnan(metrics["r2"]):
+    elif not math.isnan(metrics.get("r2", math.nan)):
         sentences.append(
             "R² measures squared error, which this fit did not minimise, so it can rank a costlier "
             "model higher."
@@ -45,23 +60,35 @@ def _percent(share: float) -> str:
     return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{round(100 * share, 1) + 0.0:,g}%"
 
 
-def _of_loss(metrics: Mapping[str, float], loss: Loss) -> str:
+def _of_loss(metrics: Mapping[str, float], loss: Loss, offset: bool) -> str:
     subject = f"{loss:.5g} loss" if loss.name else f"of {loss}"
     mean, score = f"The mean {subject} is {number(metrics['loss'], 5)}", metrics["score"]
     if math.isnan(score):
         return f"{mean}."
     share, worse = _percent(abs(score)), score < -1e-9
+    baseline = "the offset with the best constant" if offset else "the best constant prediction"
+    if loss.is_logistic:
+        side = "more" if worse else "less"
+        return f"{mean}. Its deviance is {share} {side} than that of {baseline}."
     if not loss.name and not _is_zero_when_exact(loss):
         side = "further from" if worse else "closer to"
-        return f"{mean}: {share} {side} the least possible than the best constant prediction gets."
+        return f"{mean}: {share} {side} the least possible than {baseline} gets."
     side = "more" if worse else "less"
-    return f"{mean}: {share} {side} than that of the best constant prediction."
+    return f"{mean}: {share} {side} than that of {baseline}."
 
 
 def _is_zero_when_exact(loss: Loss) -> bool:
     loss = loss.with_link(IDENTITY)
     curve = loss.curve(0.7, dict.fromkeys(loss.columns, 0.3))
     return loss.is_in_residual and not curve.value(np.zeros(1))[0]
+
+
+def _of_auc(area: float) -> Iterator[str]:
+    if not math.isnan(area):
+        yield (
+            f"A row whose outcome is 1 gets a higher prediction than one whose outcome is 0 in "
+            f"{_percent(area)} of such pairs (the AUC). Guessing would give 50%."
+        )
 
 
 def _of_sides(under: float, loss: Loss) -> str:

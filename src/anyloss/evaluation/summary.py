@@ -1,44 +1,26 @@
 """The summary of a fit: its coefficients with their errors, its metrics, and what they say."""
 
 import math
-import numbers
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from anyloss.columns import listed
+from anyloss.columns import Target
 from anyloss.errors import InputError
-from anyloss.evaluation import inference
 from anyloss.evaluation.covariance import Covariance
-from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.display import Displayed, Part, metric_cells
+from anyloss.evaluation.influential import InfluentialRow
+from anyloss.evaluation.joint import MAX_TESTED, JointTest
 from anyloss.evaluation.measures import (
     METRICS,
-    is_least_squares,
-    measure,
     why_undefined,
-    with_adjusted_r2,
 )
-from anyloss.evaluation.parameters import (
-    Linear,
-    has_intercept,
-    held,
-    loss_of,
-    parameter_count,
-    penalty_of,
-    theta_of,
-)
-from anyloss.evaluation.reading import of_link, reading
-from anyloss.evaluation.recognising import is_minimum, same_targets
-from anyloss.evaluation.trust import Errors
+from anyloss.evaluation.reading import of_classes, of_link
 from anyloss.formatting import number
-from anyloss.keys import GROUPS
-from anyloss.problem.losses import Loss, resolve
-from anyloss.problem.settings import intercept_name
-from anyloss.rows import Rows
-from anyloss.solvers.result import Fit
+from anyloss.problem.links import IDENTITY
+from anyloss.problem.losses import resolve
 
 _MAX_COVARIANCE = 10_000  # coefficients, whose matrix takes 800 MB
 
@@ -51,6 +33,9 @@ class Summary(Displayed):
     None, and `withheld` is a sentence that says why. Otherwise `method` says how they were found,
     and `cautions` what to beware of. A single error that cannot be trusted is NaN, and `untrusted`
     has the reason under its name. `reading` puts the `metrics` into sentences.
+
+    `base_levels` and `category_tests` go by a category's name. The tests, and the `influential`
+    rows, are empty where the errors are withheld.
     """
 
     names: np.ndarray
@@ -58,10 +43,12 @@ class Summary(Displayed):
     has_intercept: bool
     loss: str
     link: str
+    target: Target
     n_rows: int
     metrics: dict[str, float]
     reading: list[str]
     alpha: float
+    base_levels: Mapping[str, str]
     stderr: np.ndarray | None = None
     p_values: np.ndarray | None = None
     conf_int: np.ndarray | None = None
@@ -69,6 +56,8 @@ class Summary(Displayed):
     cautions: Sequence[str] = ()
     withheld: str | None = None
     untrusted: Mapping[str, str] = field(default_factory=dict)
+    category_tests: Mapping[str, JointTest] = field(default_factory=dict)
+    influential: Sequence[InfluentialRow] = ()
     _covariance: Covariance | None = None
 
     @cached_property
@@ -88,6 +77,15 @@ class Summary(Displayed):
         return array
 
     @property
+    def ratios(self) -> np.ndarray | None:
+        """exp(coef), under a log or logit link."""
+        return self._as_ratios(self.coef)
+
+    @property
+    def ratio_conf_int(self) -> np.ndarray | None:
+        return self._as_ratios(self.conf_int)
+
+    @property
     def formulas(self) -> dict[str, str]:
         return {key: METRICS[key].formula for key in self.metrics}
 
@@ -99,169 +97,80 @@ class Summary(Displayed):
     @property
     def remarks(self) -> list[str]:
         """The sentences that go beneath the coefficients."""
-        return [*of_link(self.link), *filter(None, [self.method, self.withheld]), *self.cautions]
+        of_errors = filter(None, [self.method, self.withheld])
+        return [*of_classes(self.target), *of_link(self.link), *of_errors, *self.cautions]
 
     def table(self) -> list[list[str]]:
         """The coefficients as cells of text, headings first."""
         columns = {"": self.names.tolist(), "Coefficient": [number(c) for c in self.coef]}
         if not (self.stderr is None or self.p_values is None or self.conf_int is None):
-            level = f"{100 * (1 - self.alpha):.6g}%"
             columns["Std. error"] = [number(value, 5) for value in self.stderr]
             columns["p-value"] = list(map(_p_value, self.p_values))
-            for side, ends in zip(("Lower", "Upper"), self.conf_int.T, strict=True):
-                columns[f"{side} {level}"] = list(map(_interval_end, ends, self.stderr))
-        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+            columns |= self._ends(self.conf_int, self.stderr)
+        return _cells(columns)
 
     def parts(self) -> list[Part]:
         cells = [["Loss", f"{resolve(self.loss):.8g}"], ["Rows", f"{self.n_rows:,}"]]
         cells += metric_cells(self.metrics, with_reading=True)
         return [
             Part("Coefficients", self.table(), self.remarks),
+            *self.details(),
             Part("How well it fits", cells, self.reading, headed=False),
         ]
 
+    def details(self) -> list[Part]:
+        """The tables between the coefficients and the metrics, less any that would be empty."""
+        parts = self._ratio_part(), self._category_part(), self._influence_part()
+        return [part for part in parts if len(part.cells) > 1]
 
-def summarize(
-    rows: Rows,
-    model: Linear,
-    *,
-    cov: str = "auto",
-    alpha: float = 0.05,
-    weights_are: str = "relative",
-) -> Summary:
-    """A `Fit` comes with its own rows. A `Model` is checked against them.
+    def _as_ratios(self, values: np.ndarray | None) -> np.ndarray | None:
+        with np.errstate(over="ignore"):
+            return None if values is None or self.link == IDENTITY else np.exp(values)
 
-    If the rows have groups, the errors are clustered.
-    """
-    loss, intercept = loss_of(model), has_intercept(model)
-    kind = error_kind(loss, GROUPS in rows.columns, cov, alpha, weights_are)
-    counts, metrics = weights_are == "counts", measure(rows, model, adjusted=False)
-    own = isinstance(model, Fit) or (same_targets(rows, model) and is_minimum(rows, model))
-    design = errors = withheld = None
-    try:
-        _check_unbiased(rows, model, own)
-        with np.errstate(all="ignore"):
-            design = Design.of(rows, loss, intercept, counts)
-            if kind == "classical":
-                errors = inference.classical(design, theta_of(model), loss)
-            else:
-                errors = inference.sandwich(design, theta_of(model), loss)
-    except Withheld as why:
-        withheld = f"No standard errors: {why}."
-    if not intercept:
-        square = _mean_square_target(rows)
-        metrics["uncentred_r2"] = 1 - metrics["mse"] / square if square else math.nan
-    parameters = design.rank if design else parameter_count(rows, model)
-    metrics = with_adjusted_r2(metrics, rows.weight if counts else rows.n, parameters)
-    summary = Summary(
-        np.array(([intercept_name(rows.names)] if intercept else []) + list(rows.names), object),
-        np.roll(theta_of(model), intercept),
-        intercept,
-        str(loss),
-        loss.link,
-        rows.n,
-        metrics,
-        reading(metrics, loss, own, intercept),
-        alpha,
-        withheld=withheld,
-    )
-    return _with_errors(summary, errors, kind, rows, counts) if errors else summary
+    def _ends(self, intervals: np.ndarray, errors: np.ndarray) -> dict[str, list[str]]:
+        level = f"{100 * (1 - self.alpha):.6g}%"
+        sides = zip(("Lower", "Upper"), intervals.T, strict=True)
+        return {f"{side} {level}": list(map(_interval_end, ends, errors)) for side, ends in sides}
 
+    def _ratio_part(self) -> Part:
+        if (ratios := self.ratios) is None:
+            return Part("", [])
+        heading = "Odds ratio" if self.link == "logit" else "Ratio"
+        columns = {"": self.names.tolist(), heading: [number(ratio) for ratio in ratios]}
+        if not (self.ratio_conf_int is None or self.stderr is None):
+            columns |= self._ends(self.ratio_conf_int, ratios * self.stderr)
+        headings, *rows = _cells(columns)
+        return Part("Effects as ratios", [headings, *rows[int(self.has_intercept) :]])
 
-def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: str) -> str:
-    """Which errors the options ask for: classical, robust or clustered."""
-    if not (isinstance(alpha, numbers.Real) and 0 < float(alpha) < 1):
-        raise InputError(f"alpha must lie between 0 and 1, as 0.05 does; not {alpha!r}.")
-    if not isinstance(cov, str) or cov not in ("auto", "classical", "robust"):
-        raise InputError(f'cov must be "auto", "classical" or "robust", not {cov!r}.')
-    if not isinstance(weights_are, str) or weights_are not in ("relative", "counts"):
-        raise InputError(f'weights_are must be "relative" or "counts", not {weights_are!r}.')
-    if cov == "classical" and grouped:
-        raise InputError("Classical errors take no groups. Leave cov out for clustered errors.")
-    if cov == "classical" and not is_least_squares(loss):
-        raise InputError(f"Classical errors need squared loss, not {loss:.5g}. Leave cov out.")
-    if grouped:
-        return "clustered"
-    if cov != "auto":
-        return cov
-    # Under a link, the noise is seldom of one size.
-    return "classical" if loss.constant_curvature else "robust"
+    def _category_part(self) -> Part:
+        tests, said = self.category_tests, []
+        cells = [["Category", "Base level", *(["Tested", "Wald χ²", "p-value"] if tests else [])]]
+        for name in {**tests, **self.base_levels}:
+            count, statistic, p_value = tests.get(name, JointTest(0))
+            shown = "" if math.isnan(statistic) else number(statistic, 5)
+            tested = [f"{count:,}" if count else "", shown, _p_value(p_value)] if tests else []
+            cells.append([name, self.base_levels.get(name, ""), *tested])
+        if tests:
+            said.append(
+                "Each test is of whether a category's coefficients, or those that have a standard "
+                "error, are all zero."
+            )
+        if any(test.tested and math.isnan(test.p_value) for test in tests.values()):
+            said.append(
+                f"There is no test of over {MAX_TESTED:,} coefficients, or of more than the groups "
+                "can bear on."
+            )
+        return Part("Categories", cells, said)
+
+    def _influence_part(self) -> Part:
+        cells = [["Moves the fit most", "Actual", "Predicted", "Cook's distance"]]
+        for _, place, actual, prediction, distance in self.influential:
+            cells.append([place, number(actual, 6), number(prediction, 6), number(distance, 3)])
+        return Part("Rows that move the fit most", cells)
 
 
-def _check_unbiased(rows: Rows, model: Linear, own_rows: bool) -> None:
-    if not own_rows:
-        raise Withheld("these are not the rows that the model was fitted on")
-    if not penalty_of(model).is_free_of_charge:
-        raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
-    if len(bounded := np.flatnonzero(held(model))):
-        raise Withheld(f"a bound holds {listed([rows.names[j] for j in bounded.tolist()])}")
-    if not model.converged:
-        raise Withheld("the fit has not converged")
-
-
-def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts: bool) -> Summary:
-    from scipy.special import stdtr, stdtrit
-
-    order = np.roll(np.arange(len(summary.coef)), summary.has_intercept)
-
-    def ordered(values: np.ndarray | float) -> np.ndarray:
-        return np.broadcast_to(values, len(order))[order]
-
-    untrusted: dict[str, str] = {}
-    trusted = np.ones(len(order), bool)
-    for doubt, marks in errors.doubts.items():
-        untrusted |= dict.fromkeys(summary.names[ordered(marks) & trusted].tolist(), str(doubt))
-        trusted &= ~ordered(marks)
-    coef, freedom = summary.coef, ordered(errors.freedom)
-    with np.errstate(all="ignore"):
-        stderr = np.where(trusted, ordered(errors.covariance.deviations), np.nan)
-        unbiased = stderr * ordered(errors.stretch)
-        reach = -stdtrit(freedom, summary.alpha / 2) * unbiased
-        p_values = 2 * stdtr(freedom, -abs(coef) / unbiased)
-    methods = {
-        "classical": "Classical standard errors, for independent rows with noise of one size.",
-        "robust": "Robust (sandwich) standard errors, for independent rows.",
-        "clustered": f"Clustered standard errors, for {errors.groups:,} independent groups.",
-    }
-    method = methods[kind]
-    if rows.sum(lambda block: (block.total(block.each_weight() != 1),))[0]:
-        method += f" {_of_weights(rows, counts)}"
-    summary = replace(
-        summary,
-        stderr=stderr,
-        p_values=p_values,
-        conf_int=np.column_stack([coef - reach, coef + reach]),
-        _covariance=errors.covariance,
-        method=method,
-        untrusted=untrusted,
-    )
-    adjusted = summary.names[ordered(errors.adjusted) & trusted].tolist()
-    return replace(summary, cautions=list(_cautions(summary, adjusted, kind, rows)))
-
-
-def _of_weights(rows: Rows, counts: bool) -> str:
-    if counts:
-        return f"A weight counts as that many rows, which makes {number(rows.weight, 6)} in all."
-    return "The weights are taken as relative, and not as counts of rows."
-
-
-def _cautions(summary: Summary, adjusted: list[str], kind: str, rows: Rows) -> Iterator[str]:
-    for reason in dict.fromkeys(summary.untrusted.values()):
-        names = [name for name, its in summary.untrusted.items() if its == reason]
-        yield f"No standard error for {listed(names)}: {reason}."
-    if adjusted:
-        units = "groups" if kind == "clustered" else "rows"
-        yield (
-            f"The intervals and p-values of {listed(adjusted)} allow for the few {units} that "
-            "carry their evidence."
-        )
-    r2, mse = summary.metrics["r2"], summary.metrics["mse"]
-    if not r2 < 1 and mse <= 1e-28 * _mean_square_target(rows):
-        yield "The fit is exact, so the errors and p-values measure only rounding."
-
-
-def _mean_square_target(rows: Rows) -> float:
-    return float(rows.mean(lambda block: (block.total(block.y**2),))[0])
+def _cells(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
 def _p_value(value: float) -> str:
@@ -272,5 +181,5 @@ def _interval_end(value: float, stderr: float) -> str:
     """With enough digits to tell the two ends of an interval apart."""
     if math.isnan(value):
         return ""
-    ratio = abs(value) / stderr if stderr else 1.0
+    ratio = abs(value) / stderr if stderr and math.isfinite(value + stderr) else 1.0
     return number(value, min(max(math.ceil(math.log10(ratio or 1)) + 2, 5), 12))

@@ -9,6 +9,7 @@ import numpy as np
 from anyloss.evaluation.covariance import Covariance
 from anyloss.evaluation.density import Window
 from anyloss.evaluation.evidence import Evidence
+from anyloss.evaluation.influential import Sensitivity
 
 # In simulations, no t distribution made an interval hold as often as it says below these.
 _LEAST_FREEDOM, _LEAST_RATIO = 2.5, 0.6
@@ -33,15 +34,18 @@ class Errors:
     """For the coefficients and then any intercept. `doubts` mark the errors not to be trusted.
 
     A coefficient over `stretch` times its error has a t distribution with this `freedom`. Those
-    are the textbook's, unless the coefficient is marked as `adjusted`.
+    are the textbook's, unless the coefficient is marked as `adjusted`. A sandwich also has its
+    `evidence`.
     """
 
     covariance: Covariance
+    sensitivity: Sensitivity
     doubts: dict[Doubt, np.ndarray]
     freedom: np.ndarray | float
     stretch: np.ndarray | float = 1.0
     adjusted: np.ndarray | bool = False
     groups: int = 0
+    evidence: Evidence | None = None
 
 
 def weighed(
@@ -51,7 +55,8 @@ def weighed(
     enough = enough & (found.ratio >= _LEAST_RATIO) & (found.freedom >= _LEAST_FREEDOM)
     doubts = errors.doubts | {Doubt.FEW_GROUPS if errors.groups else Doubt.FEW_ROWS: ~enough}
     freedom = np.clip(_BOUNDED_FREEDOM, found.freedom / lopsidedness, found.freedom)
-    return _adjusted(replace(errors, doubts=doubts), found.ratio, freedom)
+    errors = replace(errors, doubts=doubts, evidence=found._replace(freedom=freedom))
+    return _adjusted(errors, found.ratio, freedom)
 
 
 def weighed_at_kink(

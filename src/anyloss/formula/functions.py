@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError, did_you_mean
+from anyloss.formula import normal
 
 
 def logcosh(u: Any) -> Any:
@@ -29,6 +30,11 @@ def sigmoid(u: Any) -> Any:
 def sqrt1pm1(u: Any) -> Any:
     """sqrt(1 + u) - 1, accurate near zero."""
     return u / (np.sqrt(1.0 + u) + 1.0)
+
+
+def xlogy(a: Any, b: Any) -> Any:
+    """a * log(b), which is zero where both are."""
+    return a * np.log(b + ((a == 0) & (b == 0)))
 
 
 NUMPY: dict[str, Callable[..., Any]] = {
@@ -62,6 +68,9 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "softplus": softplus,
     "sigmoid": sigmoid,
     "sqrt1pm1": sqrt1pm1,
+    "xlogy": xlogy,
+    "normcdf": normal.normcdf,
+    "normlogcdf": normal.normlogcdf,
 }
 ALIASES = {
     "ln": "log",
@@ -78,9 +87,12 @@ ALIASES = {
     "arctan": "atan",
     "arcsinh": "asinh",
     "expit": "sigmoid",
+    "ndtr": "normcdf",
+    "pnorm": "normcdf",
+    "log_ndtr": "normlogcdf",
 }
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_ARGUMENTS = {"clip": 3, "where": 3, "pow": 2, "hypot": 2}
+_ARGUMENTS = {"clip": 3, "where": 3, "pow": 2, "hypot": 2, "xlogy": 2}
 
 
 def function_named(word: str, arguments: int, others: tuple[str, ...] = ()) -> str:
@@ -93,5 +105,7 @@ def function_named(word: str, arguments: int, others: tuple[str, ...] = ()) -> s
         if arguments < 2:
             raise InputError(f"{word}() takes two or more arguments, not {arguments}.")
     elif arguments != (wanted := _ARGUMENTS.get(name, 1)):
-        raise InputError(f"{word}() takes {wanted} argument{'s' * (wanted > 1)}, not {arguments}.")
+        raise InputError(
+            f"{word}() takes {wanted} argument{'s' if wanted > 1 else ''}, not {arguments}."
+        )
     return name

@@ -152,6 +152,32 @@ class Sqrt1pm1(Operation):
         return 1 / (2 * sp.sqrt(1 + self.args[0]))
 
 
+class XLogY(Operation):
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        a, b = self.args
+        return a.diff(symbol) * sp.log(b) + a * b.diff(symbol) / b
+
+
+class NormCdf(Operation):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sp.exp(-(self.args[0] ** 2) / 2) / math.sqrt(2 * math.pi)
+
+
+class NormLogCdf(Operation):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return InvMills(self.args[0])
+
+
+class InvMills(Operation):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return -self * InvMillsGap(self.args[0])
+
+
+class InvMillsGap(Operation):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 1 - self * InvMills(self.args[0])
+
+
 def symbol(name: str) -> Expr:
     return sp.Symbol(name, real=True)
 
@@ -185,6 +211,10 @@ def log(u: Expr) -> Expr:
         return -Softplus(-u.args[0])
     if isinstance(1 - u, Sigmoid):
         return -Softplus((1 - u).args[0])
+    if isinstance(u, NormCdf):
+        return NormLogCdf(u.args[0])
+    if isinstance(1 - u, NormCdf):
+        return NormLogCdf(-(1 - u).args[0])
     terms = sp.Add.make_args(u)
     exponents = [term.exp if isinstance(term, sp.exp) else sp.S.Zero for term in terms]
     if len(terms) == 2 and all(isinstance(term, sp.exp) or term == 1 for term in terms):
@@ -192,9 +222,15 @@ def log(u: Expr) -> Expr:
     return Log1p(u - 1) if len(terms) > 1 and sp.S.One in terms else sp.log(u)
 
 
+def xlogy(a: Expr, b: Expr) -> Expr:
+    """A plain product if the logarithm is always finite, as that of an exponential is."""
+    return XLogY(a, b) if isinstance(logarithm := log(b), sp.log | Log1p) else a * logarithm
+
+
 def with_stable_logs(expression: Expr) -> Expr:
     """After a substitution, which may have put something new inside a logarithm."""
-    return expression.replace(Log1p, lambda u: log(1 + u)).replace(sp.log, log)
+    expression = expression.replace(Log1p, lambda u: log(1 + u)).replace(sp.log, log)
+    return expression.replace(XLogY, xlogy)
 
 
 def exp(u: Expr) -> Expr:
@@ -234,7 +270,7 @@ def negation(a: Expr) -> Expr:
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **{kind.__name__.lower(): kind for kind in (Abs, Sign, Clip, LogCosh, Softplus, Sigmoid)},
-    **{kind.__name__.lower(): kind for kind in (Expm1, Sqrt1pm1)},
+    **{kind.__name__.lower(): kind for kind in (Expm1, Sqrt1pm1, NormCdf, NormLogCdf)},
     **{name: getattr(sp, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
     **{name: getattr(sp, name) for name in ("sinh", "cosh", "tanh", "asinh")},
     "max": lambda *values: reduce(Max, values),
@@ -246,7 +282,8 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "hypot": lambda a, b: power(a**2 + b**2, sp.S.Half),
     "exp": exp,
     "log": log,
-    "log1p": lambda u: log(1 + u) if u.has(Sigmoid) else Log1p(u),
+    "xlogy": xlogy,
+    "log1p": lambda u: log(1 + u) if u.has(Sigmoid, NormCdf) else Log1p(u),
     "log2": lambda u: log(u) / math.log(2),
     "log10": lambda u: log(u) / math.log(10),
 }

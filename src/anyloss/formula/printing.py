@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
+from anyloss.formula import normal
 from anyloss.formula.functions import NUMPY
 from anyloss.formula.operations import Condition, Expr
 from anyloss.formula.syntax import quote
@@ -65,6 +66,8 @@ ARRAY_FUNCTIONS: dict[str, Any] = {
     "min": np.minimum,
     "clip": lambda u, low, high: np.asarray(u).clip(low, high),  # np.clip has slow wrappers
     "integer_power": integer_power,
+    "invmills": normal.invmills,
+    "invmillsgap": normal.invmillsgap,
 }
 
 

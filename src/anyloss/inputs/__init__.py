@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anyloss.columns import Classes, Target
 from anyloss.errors import InputError
+from anyloss.inputs import sparse
 from anyloss.inputs.containers import as_table, is_numeric, labels_of
 from anyloss.inputs.matching import has_names, matrix_for, table_for
 from anyloss.inputs.roles import Beside, reserved, target_name
@@ -17,9 +19,11 @@ from anyloss.rows import Rows, from_arrays
 from anyloss.rows.arrays import vector
 from anyloss.rows.compressed import is_sparse
 from anyloss.rows.dispatch import by_part, paired, parts_of
-from anyloss.rows.lazy import is_lazy
+from anyloss.rows.lazy import is_lazy, values_in
+from anyloss.rows.offset import WithOffset
 from anyloss.rows.vectors import WEIGHTS, Named, Vectors, Y
-from anyloss.tables import apply_encoding, encode_frame, encoding_of_parts
+from anyloss.tables import apply_encoding, encode_frame, encoding_of_parts, outcomes
+from anyloss.tables.frames import chosen_features
 from anyloss.terms.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -27,6 +31,8 @@ if TYPE_CHECKING:
     from anyloss.solvers.result import Fit
 
 __all__ = ["Beside", "Inputs", "has_names", "predictions", "to_fit", "to_judge"]
+
+_Encoded = tuple[Rows, Encoding, Classes | None, list[str]]  # the last are notices
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Inputs:
 
     rows: Rows
     encoding: Encoding
-    target: str
+    target: Target
     width: int
     given: tuple[str, ...] | None
     notices: list[str]
@@ -47,34 +53,47 @@ class Inputs:
 
 
 def to_fit(
-    X: Any, beside: Beside, loss: "Loss", features: Sequence[str] | None, intercept: bool
+    X: Any,
+    beside: Beside,
+    losses: Sequence["Loss"],
+    features: Sequence[str] | None,
+    intercept: bool,
 ) -> Inputs:
+    """Rows that suit each of the losses."""
     X = X if is_lazy(X) else as_table(X)
-    vectors, labels = beside.vectors(X, loss), labels_of(X)
+    vectors, labels = beside.vectors(X, losses), labels_of(X)
     given, aside = None if labels is None else tuple(map(str, labels)), reserved(vectors)
     if given and aside:
         if list(given) != labels:  # a frame that goes by name needs one for every column
             X = X.rename(columns=str)
-        features = _spelled_out(features, [name for name in given if name not in aside])
+        if not (features := [each.text for each in chosen_features(features, given, aside)]):
+            raise InputError("No column of X is left to fit on.")
+    takes_labels = any(loss.is_logistic for loss in losses)
     encode = _encoded_in_parts if is_lazy(X) else _encoded
-    rows, encoding, notices = encode(X, vectors, features, intercept)
+    rows, encoding, classes, notices = encode(X, vectors, features, intercept, takes_labels)
     _check_target(vectors, encoding)
+    for loss in losses:
+        loss.check_targets(rows)
     if given and (unused := aside.difference(encoding.inputs)):
         given = tuple(name for name in given if name not in unused)
     width = X.shape[1] if given is None else len(given)
-    return Inputs(rows, encoding, target_name(vectors), width, given, notices)
+    return Inputs(rows, encoding, Target(target_name(vectors), classes), width, given, notices)
 
 
 def to_judge(model: Model, X: Any, beside: Beside, loss: "Loss") -> Rows:
     """Rows with the columns of a fitted model."""
     X = X if is_lazy(X) else table_for(model, X)
-    vectors = beside.vectors(X, loss)
+    vectors, encoding = beside.vectors(X, [loss]), model.encoding
     if has_names(model):
-        _check_target(vectors, model.encoding)
+        _check_target(vectors, encoding)
     matrix = partial(matrix_for, model, reserved=reserved(vectors))
+    flags = partial(outcomes.as_flags, model.target.classes, vectors[Y].label)
     if is_lazy(X):
-        return parts_of(X, vectors).rows(lambda part: matrix(as_table(part)), model.encoding.names)
-    return _rows(X, matrix(X), vectors, model.encoding)
+        rows = parts_of(X, vectors).rows(lambda part: matrix(as_table(part)), encoding.names, flags)
+    else:
+        rows = _rows(X, matrix(X), paired(X, vectors), encoding, model.target.classes)
+    loss.check_targets(rows)
+    return rows
 
 
 def predictions(model: Model, X: Any) -> Any:
@@ -83,17 +102,10 @@ def predictions(model: Model, X: Any) -> Any:
     matrix = matrix_for(model, table_for(model, X))
     found = model.predict(matrix)
     if not np.isfinite(found).all():
+        if isinstance(matrix, WithOffset):  # one of minus infinity predicts a count of zero
+            matrix = matrix._replace(offset=np.where(np.isfinite(found), 0.0, matrix.offset))
         from_arrays(matrix, np.zeros(len(found)), names=model.encoding.names).check_finite()
     return found
-
-
-def _spelled_out(features: Sequence[str] | None, default: list[str]) -> list[str]:
-    """The features, with the default columns in place of "."."""
-    entries = ["."] if features is None else [features] if isinstance(features, str) else features
-    spelled = [text for entry in entries for text in (default if entry == "." else [entry])]
-    if not spelled:
-        raise InputError("No column of X is left to fit on.")
-    return spelled
 
 
 def _check_target(vectors: Vectors, encoding: Encoding) -> None:
@@ -102,39 +114,51 @@ def _check_target(vectors: Vectors, encoding: Encoding) -> None:
 
 
 def _encoded(
-    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool
-) -> tuple[Rows, Encoding, list[str]]:
+    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool, takes_labels: bool
+) -> _Encoded:
     n, width = X.shape
     if not width:
         raise InputError(f"X has 0 feature(s) (shape=({n}, 0)) while a minimum of 1 is required.")
     notices: list[str] = []
     if is_numeric(X) and features is None:
         encoding, matrix = Encoding.numbered(width), X
-    elif is_sparse(X):
-        raise InputError("features needs a data frame or an array, and X is sparse.")
+    elif is_sparse(X) and features is not None:
+        encoding = sparse.encoding_of(X, features, intercept)
+        matrix = sparse.matrix_of(encoding, X, Encoding.numbered(width).inputs)
     else:
         encoding, matrix, notices = encode_frame(X, features, intercept)
-    return _rows(X, matrix, vectors, encoding), encoding, notices
+    vectors, classes = paired(X, vectors), None
+    if takes_labels:
+        y, label = vectors[Y]
+        classes = outcomes.classes_of(label, [outcomes.tally(label, values_in(X, y))])
+    return _rows(X, matrix, vectors, encoding, classes), encoding, classes, notices
 
 
 def _encoded_in_parts(
-    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool
-) -> tuple[Rows, Encoding, list[str]]:
-    parts = parts_of(X, vectors)
-    example = as_table(parts.example)
+    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool, takes_labels: bool
+) -> _Encoded:
+    parts, label, classes = parts_of(X, vectors), vectors[Y].label, None
+    if takes_labels:
+        classes = outcomes.classes_of(label, parts.each_target(partial(outcomes.tally, label)))
+    example, flags = as_table(parts.example), partial(outcomes.as_flags, classes, label)
     if is_numeric(example) and features is None:
         encoding = Encoding.numbered(example.shape[1])
-        return parts.rows(as_table, encoding.names), encoding, []
+        return parts.rows(as_table, encoding.names, flags), encoding, classes, []
     encoding, notices = encoding_of_parts(example, features, parts.each, parts.n, intercept)
-    return parts.rows(partial(apply_encoding, encoding), encoding.names), encoding, notices
+    rows = parts.rows(partial(apply_encoding, encoding), encoding.names, flags)
+    return rows, encoding, classes, notices
 
 
-def _rows(X: Any, matrix: Any, vectors: Vectors, encoding: Encoding) -> Rows:
+def _rows(
+    X: Any, matrix: Any, vectors: Vectors, encoding: Encoding, classes: Classes | None
+) -> Rows:
     """Of a table in memory, and the matrix that was made from it."""
     n, data = X.shape[0], {}
-    for role, (values, label) in paired(X, vectors).items():
+    for role, (values, label) in vectors.items():
         if role in KEYS:
             values = ranked(X[values.name] if isinstance(values, Named) else values, label, n).codes
+        elif role == Y and classes:
+            values = vector(outcomes.as_flags(classes, label, values_in(X, values)), label, n)
         elif isinstance(values, Named):
             values = vector(X[values.name], label)
         elif role != Y and np.isscalar(values):

@@ -5,6 +5,7 @@ from typing import Any
 
 from anyloss.columns import listed
 from anyloss.errors import InputError
+from anyloss.inputs import sparse
 from anyloss.inputs.containers import as_table, is_numeric, labels_of
 from anyloss.inputs.records import has_fields
 from anyloss.model import Model
@@ -48,7 +49,7 @@ def matrix_for(model: Model, X: Any, reserved: Collection[str] = ()) -> Any:
     if is_numeric(X) and encoding.is_as_given and len(encoding.inputs) == model.width:
         return X
     if is_sparse(X):
-        raise InputError("This model has features or categories, so X cannot be sparse.")
+        return sparse.matrix_of(encoding, X, _own_names(model))
     return apply_encoding(encoding, X, _own_names(model))
 
 

@@ -1,6 +1,6 @@
 """What a caller passes beside X -> a vector for each role, which may be a column of X by name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anyloss.columns import Names
@@ -23,7 +23,7 @@ class Beside(NamedTuple):
     groups: Any = None
     order_by: Any = None
 
-    def vectors(self, X: Any, loss: "Loss") -> Vectors:
+    def vectors(self, X: Any, losses: Sequence["Loss"]) -> Vectors:
         if self.y is None:
             raise InputError("A fit requires y to be passed, but the target y is None.")
         vectors = {}
@@ -32,12 +32,13 @@ class Beside(NamedTuple):
                 values = Named(_names(X, f'{argument}="{values}"').find(values))
             if values is not None:
                 vectors[role] = Vector.of(values, argument)
-        if isinstance(self.y, str) and self.loss_data is None:
-            columns = _found_in(X, loss)
-        else:
-            columns = _taken_from(self.loss_data, loss)
-        for name, values in columns.items():
-            vectors[name] = Vector.of(values, f'loss_data["{name}"]')
+        for loss in losses:
+            if isinstance(self.y, str) and self.loss_data is None:
+                columns = _found_in(X, loss)
+            else:
+                columns = _taken_from(self.loss_data, loss, losses)
+            for name, values in columns.items():
+                vectors[name] = Vector.of(values, f'loss_data["{name}"]')
         for values, label in vectors.values():
             if is_query(values) and not is_query(X):
                 raise InputError(f"{label} is a Polars query, but X is not. Collect it first.")
@@ -78,15 +79,15 @@ def _found_in(X: Any, loss: "Loss") -> dict[str, Named]:
     return found
 
 
-def _taken_from(loss_data: Any, loss: "Loss") -> dict[str, Any]:
+def _taken_from(loss_data: Any, loss: "Loss", losses: Sequence["Loss"]) -> dict[str, Any]:
     if loss_data is None:
         loss.require(())
         return {}
     available = list(loss_data) if isinstance(loss_data, Mapping) else labels_of(loss_data)
     if available is None:
-        if len(loss.columns) != 1:
+        if len({name for each in losses for name in each.columns}) != 1:
             raise InputError("loss_data must be a data frame, or a dict of columns by name.")
-        return {loss.columns[0]: loss_data}
+        return dict.fromkeys(loss.columns, loss_data)
     loss.require([name for name in available if isinstance(name, str)])
     column = loss_data.select if is_query(loss_data) else loss_data.__getitem__
     return {name: column(name) for name in loss.columns}

@@ -4,6 +4,7 @@ A `model` is a fitted Regressor, or the FitError of a fit that failed.
 """
 
 from anyloss.plots.animation import animation
+from anyloss.plots.calibration import calibration
 from anyloss.plots.coefficients import coefficients
 from anyloss.plots.contours import contours
 from anyloss.plots.convergence import convergence
@@ -19,6 +20,7 @@ from anyloss.plots.surface import surface
 
 __all__ = [
     "animation",
+    "calibration",
     "coefficients",
     "contours",
     "convergence",

@@ -13,6 +13,7 @@ from anyloss import plots
 from anyloss.atomic import replacing
 from anyloss.evaluation import Summary
 from anyloss.evaluation.case import Case
+from anyloss.evaluation.loss_curves import within_range
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.animation import SIZE as WIDE
@@ -41,6 +42,8 @@ class Album:
             return "lines" if self.candidates else "fit"
         if any(case.failed for case in cases) or is_race(cases):
             return "convergence"
+        if len(cases) == 1 and cases[0].loss.is_logistic:
+            return "calibration"
         encoding = cases[0].model.encoding
         if len(encoding.names) == 1 or (len(encoding.inputs) == 1 and not encoding.categories):
             return "fit"
@@ -101,4 +104,6 @@ def _losses(cases: list[Case], ax: Axes) -> Axes:
     middle = 0 if actual is None else np.median(case.targets)
     visible = 1e-9 * abs(case.targets).max() < reach < 1e99
     span = (middle - reach, middle + reach) if visible else None
+    if any(loss.domain for loss in losses):  # a typical y may be on the edge, as a count of 0 is
+        span = within_range(losses, middle + max(reach, middle, 1e-99))
     return plots.losses(losses, ax=ax, actual=actual, range=span, loss_data=data)

@@ -73,7 +73,7 @@ def _intervals(case: Case, summary: Summary | None) -> tuple[np.ndarray | None, 
         return None, "A failed fit is shown at its best iteration."
     if summary is None and case.rows is None:
         return None, ""
-    summary = summary or summarize(case.table.with_ones(False), case.model)
+    summary = summary or summarize(case.table.with_ones(False), case.model, case.model)
     if summary.conf_int is None:
         return None, summary.withheld or ""
     note = f"Bars are {100 * (1 - summary.alpha):.6g}% confidence intervals."

@@ -9,6 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from anyloss.evaluation.case import Case, Column, Profile
 from anyloss.plots import style
 from anyloss.plots.subjects import cases_of, caveats, foremost, target_name
+from anyloss.problem.links import IDENTITY
 
 
 def fit(
@@ -33,7 +34,7 @@ def fit(
     heights = np.array(
         [profile.predictions(each.theta, each.model.link) for each in cases.values()]
     )
-    title = f"{style.shown(first.model.target, 36)} against {style.shown(profile.name, 36)}"
+    title = f"{style.shown(first.model.target.name, 36)} against {style.shown(profile.name, 36)}"
     mixed = len({case.model.has_own_scale for case in cases.values()}) > 1
     notes = [
         "Some of the losses predict on a scale of their own." if mixed else "",
@@ -49,7 +50,10 @@ def fit(
         options: dict[str, Any] = {"lw": 0.8, "alpha": np.clip(40 / count, 0.3, 1), "zorder": 1.5}
         options |= {"color": style.ORANGE, "rasterized": count > 300}
         segments = ax.vlines(profile.x, profile.fitted, profile.y, **options)
-        style.legend(ax, [*handles, segments], [*labels, "residual"])
+        is_rescaled = profile.others_held and first.model.link != IDENTITY
+        style.legend(
+            ax, [*handles, segments], [*labels, "residual, rescaled" if is_rescaled else "residual"]
+        )
     else:
         style.legend(ax, handles, labels)
     return ax

@@ -96,10 +96,14 @@ def landscape_of(model: Any, count: int, columns: Any, *data: Any) -> Landscape:
 
 def caveats(case: Case) -> list[str]:
     """What a reader must know of a picture of one model on its rows."""
+    return [*failure_notes(case), *row_notes(case)]
+
+
+def failure_notes(case: Case) -> list[str]:
     if not case.failed:
-        return row_notes(case)
+        return []
     best = case.descent.iteration[best_in_view(case.descent)]
-    return [f"The fit failed; this is its best iteration, {best:,}.", *row_notes(case)]
+    return [f"The fit failed; this is its best iteration, {best:,}."]
 
 
 def row_notes(case: Case) -> list[str]:
@@ -114,7 +118,7 @@ def row_notes(case: Case) -> list[str]:
 
 
 def target_name(case: Case) -> str:
-    return case.model.target + (", on the model's scale" if case.model.has_own_scale else "")
+    return str(case.model.target) + (", on the model's scale" if case.model.has_own_scale else "")
 
 
 def _label(model: Any) -> str:

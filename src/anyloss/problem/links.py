@@ -1,7 +1,7 @@
 """How the linear predictor eta becomes the prediction p."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,15 @@ class Link(NamedTuple):
     inverse: Callable[[np.ndarray], np.ndarray]
     slope_in_p: str
     slope: Callable[[np.ndarray], np.ndarray]
-    guess: Callable[[np.ndarray, float], np.ndarray]  # given the best constant eta
+    guess: Callable[[np.ndarray, Any], np.ndarray]  # given the best constant eta
 
 
-def _log_guess(y: np.ndarray, constant: float) -> np.ndarray:
+def _log_guess(y: np.ndarray, constant: Any) -> np.ndarray:
     return np.where(y > 0, np.log(y), constant - _BELOW)
 
 
-def _logit_guess(y: np.ndarray, constant: float) -> np.ndarray:
-    edge = np.where(y > 0, max(constant, 0) + _BELOW, min(constant, 0) - _BELOW)
+def _logit_guess(y: np.ndarray, constant: Any) -> np.ndarray:
+    edge = np.where(y > 0, np.maximum(constant, 0) + _BELOW, np.minimum(constant, 0) - _BELOW)
     return np.where((y > 0) & (y < 1), np.log(y / (1 - y)), edge)
 
 

@@ -1,8 +1,7 @@
-"""The named losses, and the Loss that a name, a formula or a function stands for."""
+"""The Loss that a name, a formula or a function stands for."""
 
 import ast
 import inspect
-import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyloss.domains import SHARE, Domain
 from anyloss.errors import InputError, did_you_mean
 from anyloss.formula import shape
 from anyloss.formula.arguments import readings, unclear
@@ -22,44 +22,21 @@ from anyloss.formula.reading import read
 from anyloss.formula.syntax import excerpt, names_in, parse
 from anyloss.formula.tracing import Untraceable, trace
 from anyloss.problem.links import IDENTITY, LINKS
+from anyloss.problem.named import (
+    ALIASES,
+    NAMED,
+    SPELLINGS,
+    TWEEDIE_LIMITS,
+    checked_setting,
+    domain_of,
+)
 from anyloss.problem.passes import Applied
 from anyloss.rows import Block, Rows
-
-
-class Named(NamedTuple):
-    """A formula with at most one parameter, which is required unless it has a `default`, or a
-    `tuning` constant by which to multiply the robust scale of the residuals."""
-
-    formula: str
-    parameter: str | None = None
-    default: float | None = None
-    tuning: float | None = None
-
+from anyloss.rows.table import counted
 
 # A loss's scale is decided on these targets, with a different small value for each of its columns.
 _TRIAL_TARGETS = np.array([0.03, 0.3, 0.8, 3.0, 30.0, 1000.0])
 _TRIAL_VALUE = 0.13
-
-_U = "clip(r/c, -1, 1)"
-NAMED = {
-    "squared": Named("r^2"),
-    "absolute": Named("abs(r)"),
-    "huber": Named("clip(r, -delta, delta) * (r - clip(r, -delta, delta)/2)", "delta", None, 1.345),
-    "logcosh": Named("log(cosh(r/scale))", "scale", default=1.0),
-    "quantile": Named("max(q*r, (q - 1)*r)", "q"),
-    "expectile": Named("where(r > 0, q, 1 - q) * r^2", "q"),
-    "pseudo_huber": Named("delta^2 * (sqrt(1 + (r/delta)^2) - 1)", "delta", tuning=1.345),
-    "epsilon_insensitive": Named("max(abs(r) - epsilon, 0)", "epsilon"),
-    "tukey": Named(f"c^2/6 * {_U}^2 * (3 - 3*{_U}^2 + {_U}^4)", "c", tuning=4.685),
-    "cauchy": Named("c^2/2 * log(1 + (r/c)^2)", "c", tuning=2.385),
-}
-ALIASES = {
-    **dict.fromkeys(["mse", "l2", "squared_error"], "squared"),
-    **dict.fromkeys(["mae", "l1", "absolute_error"], "absolute"),
-    "pinball": "quantile",
-    "bisquare": "tukey",
-}
-_SPELLINGS = {word.replace("_", ""): ALIASES.get(word, word) for word in [*NAMED, *ALIASES]}
 
 
 @dataclass(frozen=True)
@@ -90,6 +67,20 @@ class Loss:
     def tuning(self) -> float | None:
         """The multiple of the robust scale that the threshold is to be, if it is automatic."""
         return NAMED[self.name].tuning if self.name and self.setting is None else None
+
+    @property
+    def domain(self) -> Domain | None:
+        """The targets that it takes, if it is a deviance."""
+        return domain_of(self.name, self.setting) if self.name else None
+
+    @property
+    def dispersion(self) -> float | None:
+        """A deviance's, if it is fixed."""
+        return NAMED[self.name].dispersion if self.name else None
+
+    @property
+    def is_logistic(self) -> bool:
+        return self.domain is SHARE
 
     def with_setting(self, value: float) -> "Loss":
         return Loss(self.formula, self.columns, self.name, float(value), self.link)
@@ -208,6 +199,17 @@ class Loss:
                     "write the constant as a number."
                 )
 
+    def check_targets(self, rows: Rows) -> None:
+        if (domain := self.domain) is None:
+            return
+        name = format(self, "g")
+
+        def check(block: Block) -> tuple[()]:
+            domain.check(name, block.y, block.weights, lambda at: counted(block.numbers[at]))
+            return ()
+
+        rows.sum(check)
+
 
 LossLike = str | Loss | Callable[..., Any]
 
@@ -230,7 +232,7 @@ def resolve(loss: LossLike) -> Loss:
 @lru_cache(maxsize=256)
 def _from_text(text: str) -> Loss:
     head, bracket, rest = text.partition("(")
-    name = _SPELLINGS.get(re.sub(r"[-_\s]", "", head).lower())
+    name = SPELLINGS.get(re.sub(r"[-_\s]", "", head).lower())
     if name is None:
         return _from_formula(text)
     call = parse(name + bracket + rest)
@@ -253,15 +255,10 @@ def _from_text(text: str) -> Loss:
 
 
 def _named(name: str, value: float | None) -> Loss:
-    formula, parameter, default, tuning = NAMED[name]
-    value = default if value is None else value
-    if value is None and parameter and not tuning:
-        raise InputError(f"{name} needs its {parameter}, as in {name}(0.9).")
-    if parameter == "q" and value is not None and not 0 < value < 1:
-        raise InputError(f"The q of {name} must lie between 0 and 1, and {value:g} does not.")
-    if value is not None and not (0 < value < math.inf or (value, parameter) == (0, "epsilon")):
-        raise InputError(f"The {parameter} of {name} must be positive, not {value:g}.")
-    return Loss(formula, name=name, setting=value)
+    named = NAMED[name]
+    value = checked_setting(name, named.default if value is None else value)
+    formula = TWEEDIE_LIMITS.get(value, named.formula) if name == "tweedie" else named.formula
+    return Loss(formula, name=name, setting=value, link=named.link)
 
 
 def _from_formula(text: str) -> Loss:

@@ -74,6 +74,11 @@ class Objective(ABC):
         """The `size` of an ordinary point."""
         return 1.0
 
+    @property
+    def cancellation(self) -> float:
+        """How far off the value may be besides its `noise`, for each unit of a Hessian's level."""
+        return 0.0
+
     def with_hessian(self, point: Point) -> Point:
         return self.evaluate(point.theta, 2)
 

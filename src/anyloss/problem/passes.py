@@ -9,6 +9,7 @@ from anyloss.errors import InputError
 from anyloss.problem.objective import Point
 from anyloss.problem.penalty import Penalty
 from anyloss.rows import Block, Rows
+from anyloss.rows.table import counted
 
 _CANCELS = 1e-8  # a difference that is a smaller share of a row's loss has lost half its digits
 
@@ -106,7 +107,7 @@ def undefined(rows: Rows, loss: RowLoss, theta: np.ndarray) -> InputError:
 
     for row, y in rows.sum(first)[0]:
         return InputError(
-            f"The loss is undefined or overflows in row {row} (counting from 0), where y is "
-            f"{y:g}. Change the loss, or leave out such rows."
+            f"The loss is undefined or overflows in {counted(row)}, where y is {y:g}. "
+            "Change the loss, or leave out such rows."
         )
     return InputError("The loss overflows on these rows. Change the unit of y.")

@@ -57,6 +57,10 @@ class RowObjective(Objective):
     def unit(self) -> float:
         return self.geometry.typical.unit
 
+    @property
+    def cancellation(self) -> float:
+        return self.geometry.typical.cancellation
+
     def size(self, theta: np.ndarray) -> float:
         return self.geometry.size(theta)
 

@@ -12,19 +12,23 @@ from anyloss.rows import Block
 WILD = 1000  # times the typical distance from the median; no fit is led by a value beyond that
 _ROWS = 256
 _LEAST_NOISE = 1e-3
+_TERM_ROUNDING = 1e-13  # with room for terms some hundreds of times the curvature
 _REACH = 40.0  # of arcsinh, which covers 1e17 either way
 
 
 class Typical(NamedTuple):
     """`constant` is about the best eta for every row, and `unit` the size of an ordinary eta.
     Targets outside `low` to `high` are wild. A fit that leaves next to no noise is judged as if
-    eta had this much `least_noise`, or a row that is separated would keep it going for ever."""
+    eta had this much `least_noise`, or a row that is separated would keep it going for ever.
+    The loss may be off by `cancellation` times its curvature, as a deviance is: that is a small
+    difference of terms about as large as the curvature."""
 
     constant: float
     unit: float
     low: float = -math.inf
     high: float = math.inf
     least_noise: float = 0.0
+    cancellation: float = 0.0
 
     @classmethod
     def of(cls, loss: Loss, block: Block) -> "Typical":
@@ -32,7 +36,8 @@ class Typical(NamedTuple):
         if not loss.is_in_residual:
             constant = _best_constant(loss, block)
             unit = abs(constant) or 1.0
-            return cls(constant, unit, least_noise=_LEAST_NOISE * min(unit, 1.0))
+            noise, cancellation = _LEAST_NOISE * min(unit, 1.0), _TERM_ROUNDING * (1 + unit)
+            return cls(constant, unit, least_noise=noise, cancellation=cancellation)
         y = block.target
         middle = median(y)
         reach = WILD * _usual_size(y - middle) or math.inf
@@ -42,7 +47,7 @@ class Typical(NamedTuple):
     def slope_and_curvature(self, loss: Loss, block: Block) -> tuple[float, float]:
         """The size of the loss's slope at the constant, and its `secant_curvature` there."""
         block = block.thinned(_ROWS)
-        target = block.target.clip(self.low, self.high) if loss.is_in_residual else 0 * block.y
+        target = block.target.clip(self.low, self.high) if loss.is_in_residual else -_offset(block)
         r = target - self.constant
         slope = float(np.nan_to_num(abs(loss.on(block).value_and_slope(r)[1]), posinf=0).mean())
         curvature = secant_curvature(loss, block, r)
@@ -102,6 +107,10 @@ def secant_curvature(loss: Loss, block: Block, r: np.ndarray) -> float:
     return block.total(slope**2) / (moment or math.inf)
 
 
+def _offset(block: Block) -> np.ndarray:
+    return np.zeros(len(block)) if block.offset is None else block.offset
+
+
 def _usual_size(values: np.ndarray) -> float:
     """The median size of those that are not zero, or zero if all are."""
     sizes = abs(values)
@@ -112,12 +121,13 @@ def _usual_size(values: np.ndarray) -> float:
 def _best_constant(loss: Loss, block: Block) -> float:
     """Roughly, or zero if the loss only falls towards one end."""
     curve, reach = loss.on(block), np.arcsinh(1e3 * max(abs(block.y).max(), 1))
+    middle = median(offset := _offset(block))
     grid = np.linspace(-reach, reach, 201)
     for refinement in range(3):
-        means = curve.value(-np.sinh(grid)[:, None]).mean(axis=1)
+        means = curve.value(-np.sinh(grid)[:, None] - (offset - middle)).mean(axis=1)
         means = np.where(np.isfinite(means), means, np.inf)
         best = int(means.argmin())
         if not refinement and means[best] in (means[0], means[-1]):
-            return 0.0
+            return 0.0 - middle
         grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 41)
-    return float(np.sinh(grid[20]))
+    return float(np.sinh(grid[20])) - middle

@@ -7,7 +7,7 @@ import numpy as np
 
 from anyloss.evaluation import METRICS, Comparison, Summary
 from anyloss.evaluation.case import Case
-from anyloss.evaluation.display import metric_cells
+from anyloss.evaluation.display import metric_cells, shown_metrics
 from anyloss.formatting import number
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
@@ -35,6 +35,8 @@ _HOW_TO_READ = {
     "surface": "Height is what is being minimised, and a descent looks for the lowest point.",
     "convergence": "A good run falls and levels off. One that keeps rising has too high a rate.",
     "predictions": "The closer the rows lie to the diagonal, the better the predictions.",
+    "calibration": "On the diagonal, rows that are given a chance of 30% come true 30% of the "
+    "time.",
     "residuals": "Hope for a level band. A bend means a missing term, and a fan uneven noise.",
     "coefficients": "Far from zero, a column matters. A bar that crosses zero may be chance.",
     "penalty_path": "The penalty was chosen where the loss on held-out rows is least.",
@@ -57,8 +59,9 @@ def of_fit(
         suits = {
             "fit": True,
             "lines": album.candidates,
-            "predictions": True,
-            "residuals": True,
+            "calibration": case.loss.is_logistic,
+            "predictions": not case.loss.is_logistic,
+            "residuals": not case.loss.is_logistic,
             "coefficients": p > 1,
             "penalty_path": model.path,
             "losses": True,
@@ -69,7 +72,7 @@ def of_fit(
     link = "" if model.link == IDENTITY else f", with a {model.link} link"
     return Page(
         "fit",
-        f"A linear model of {model.target}{link}",
+        f"A linear model of {model.target.name}{link}",
         {"Loss": f"{case.loss:.6g}", "Rows": f"{case.table.n:,}", **_settings(case)},
         message,
         "bad" if case.failed else "good" if model.converged else "warning",
@@ -96,13 +99,14 @@ def of_comparison(album: Album, comparison: Comparison, notices: Sequence[str]) 
         outcome = f"The lowest cross-validated cost is that of {comparison.best.label}. {outcome}"
     tables = [Table(part.title, part.cells, part.sentences) for part in comparison.parts()]
     if comparison.folds:
-        keys = [key for key in METRICS if key in (comparison[0].cv_metrics or ())]
+        measured = {key for each in comparison.contenders for key in each.cv_metrics or ()}
+        keys = [key for key in METRICS if key in measured]
         cells = [[""], *([METRICS[key].label] for key in keys)]
         formulas = [METRICS[key].formula for key in keys]
         tables.append(Table("How the metrics are defined", cells, [_SYMBOLS], formulas))
     return Page(
         "compare",
-        f"{len(cases)} models of {comparison.target}",
+        f"{len(cases)} models of {comparison.target.name}",
         {"Rows": f"{foremost(cases.values()).table.n:,}", "Columns": f"{len(comparison.names):,}"},
         outcome,
         "good" if converged == len(cases) else "warning",
@@ -174,6 +178,7 @@ def _equation(case: Case) -> list[Term]:
         plus, minus = ("+ ", "− ") if at else (f"= {opening}", f"= {opening}−")
         lead = (minus if value < 0 else plus) + number(abs(value), 6)
         terms.append(Term(f"{lead} × " if name else lead, name))
+    terms += [Term("+ ", offset.label) for offset in case.model.encoding.offsets]
     if left := len(coef) - len(kept):
         zeros = np.count_nonzero(coef == 0)
         terms.append(
@@ -191,9 +196,9 @@ def _summary_tables(
     if len(rows) > MAX_ROWS:  # the page lists only the first, so lead with those that matter
         first = int(summary.has_intercept)
         rows = rows[:first] + [rows[first + j] for j in case.ranking]
+    formulas = [summary.formulas[key] for key in shown_metrics(summary.metrics)]
     return [
-        Table(
-            "How well it fits", cells, [*summary.reading, _SYMBOLS], [*summary.formulas.values()]
-        ),
+        Table("How well it fits", cells, [*summary.reading, _SYMBOLS], formulas),
         Table("Coefficients", [heading, *rows], summary.remarks),
+        *(Table(part.title, part.cells, part.sentences) for part in summary.details()),
     ]

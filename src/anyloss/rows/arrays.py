@@ -13,7 +13,8 @@ from anyloss.rows.compressed import Compressed
 from anyloss.rows.dense import MAX_NARROW
 from anyloss.rows.local import Local, block_height
 from anyloss.rows.matrix import Matrix
-from anyloss.rows.table import Rows, spelled
+from anyloss.rows.offset import apart
+from anyloss.rows.table import Rows, counted, spelled
 
 _THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
 _COMPRESSED_PIECE = 2**22  # cells
@@ -26,7 +27,8 @@ def from_arrays(
     data: Mapping[str, Any] | None = None,
     names: Sequence[str] | None = None,
 ) -> Rows:
-    """X is whatever `Matrix.of` takes. Its cells are not checked here."""
+    """X is whatever `Matrix.of` takes, perhaps with an offset. Its cells are not checked here."""
+    X, offset = apart(X, counted)
     matrix = Matrix.of(X)
     if not (n := len(matrix)):
         raise InputError("X has no rows (0 samples), and a fit needs at least one.")
@@ -34,7 +36,7 @@ def from_arrays(
         name: vector(values, f'loss_data["{name}"]', n) for name, values in (data or {}).items()
     }
     y, weights = vector(y, "y", n), checked_weights(weights, n)
-    block = Block(matrix.in_table_of(n), y, weights, columns, range(n))
+    block = Block(matrix.in_table_of(n), y, weights, columns | offset, range(n))
     return of_block(block, names or Positions(matrix.width))
 
 
@@ -131,7 +133,7 @@ def unmasked(values: Any) -> Any:
 
 
 def numeric(values: Any, name: str, n: int | None = None) -> np.ndarray:
-    """One number for each row, of any type. A matrix of one column counts as a vector."""
+    """One number for each row, of any type."""
     try:
         array = np.asarray(unmasked(values))
         if array.dtype.kind in "cmM":
@@ -141,6 +143,12 @@ def numeric(values: Any, name: str, n: int | None = None) -> np.ndarray:
         array = array if array.dtype.kind in "fiub" else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers ({error}).") from None
+    return one_a_row(array, name, n)
+
+
+def one_a_row(values: Any, name: str, n: int | None = None) -> np.ndarray:
+    """A matrix of one column counts as a vector."""
+    array = np.asarray(unmasked(values))
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:

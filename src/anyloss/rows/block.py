@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anyloss.keys import OFFSET
 from anyloss.rows.gram import Gram
 from anyloss.rows.matrix import Matrix
 
 
 @dataclass(slots=True, eq=False)
 class Block:
-    """`numbers` are the rows' places in the table, and `data` the other values that a loss may
-    read. A model `theta` has an entry for each column of `matrix`, and gives the rows the linear
+    """`numbers` are the rows' places in the table, and `data` the other values that each has, by
+    name. A model `theta` has an entry for each column of `matrix`, and gives the rows the linear
     predictor eta = offset + matrix @ theta."""
 
     matrix: Matrix
@@ -20,10 +21,13 @@ class Block:
     weights: np.ndarray | None
     data: Mapping[str, np.ndarray]
     numbers: range | np.ndarray
-    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        return self.data.get(OFFSET)
 
     @property
     def places(self) -> np.ndarray:
@@ -94,9 +98,8 @@ class Block:
         else:
             numbers = index + numbers.start if isinstance(numbers, range) else numbers[index]
         weights = None if self.weights is None else self.weights[index]
-        offset = None if self.offset is None else self.offset[index]
         data = {name: column[index] for name, column in self.data.items()}
-        return Block(self.matrix.take(index), self.y[index], weights, data, numbers, offset)
+        return Block(self.matrix.take(index), self.y[index], weights, data, numbers)
 
     def thinned(self, most: int) -> "Block":
         """At most this many rows, evenly spaced."""
@@ -112,10 +115,10 @@ class Block:
         return self if self.weights is None else self.where(np.ones(len(self), bool))
 
     def with_matrix(self, matrix: Matrix) -> "Block":
-        return Block(matrix, self.y, self.weights, self.data, self.numbers, self.offset)
+        return Block(matrix, self.y, self.weights, self.data, self.numbers)
 
     def with_weights(self, weights: np.ndarray | None) -> "Block":
-        return Block(self.matrix, self.y, weights, self.data, self.numbers, self.offset)
+        return Block(self.matrix, self.y, weights, self.data, self.numbers)
 
     def with_ones(self, ones: bool, shift: np.ndarray | None = None) -> "Block":
         return self.with_matrix(self.matrix.with_ones(ones, shift))
@@ -139,12 +142,10 @@ def joined(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return first
     is_weighted = any(block.weights is not None for block in blocks)
-    offsets = [block.offset for block in blocks if block.offset is not None]
     return Block(
         first.matrix.joined([block.matrix for block in blocks]),
         np.concatenate([block.y for block in blocks]),
         np.concatenate([block.each_weight() for block in blocks]) if is_weighted else None,
         {name: np.concatenate([block.data[name] for block in blocks]) for name in first.data},
         np.concatenate([block.places for block in blocks]),
-        np.concatenate(offsets) if offsets else None,
     )

@@ -24,11 +24,12 @@ from anyloss.rows.lazy import (
     piece,
     ranked_share,
     share,
+    values_in,
 )
 from anyloss.rows.pairing import Labelling, check_labellings, has_index
 from anyloss.rows.shuffles import check_shuffles
 from anyloss.rows.table import Rows
-from anyloss.rows.vectors import Vector, Vectors
+from anyloss.rows.vectors import Vector, Vectors, Y
 
 
 class Partitions:
@@ -50,10 +51,18 @@ class Partitions:
     def each(self, function: OfPart) -> list[Any]:
         return list(dask.compute(*(dask.delayed(function)(part) for part in self._X.parts)))
 
-    def rows(self, matrix: OfPart, names: Sequence[str]) -> Rows:
+    def each_target(self, function: OfPart) -> list[Any]:
+        y, of_share = (
+            self._vectors[Y].values,
+            dask.delayed(lambda *both: function(values_in(*both))),
+        )
+        tasks = (of_share(part, _share(y, start, stop)) for part, start, stop in self._X.filled())
+        return list(dask.compute(*tasks))
+
+    def rows(self, matrix: OfPart, names: Sequence[str], target: OfPart) -> Rows:
         labels = {role: label for role, (_, label) in self._vectors.items()}
         vectors = [self._numbers(role, given) for role, given in self._vectors.items()]
-        make = dask.delayed(partial(piece, matrix, labels), traverse=False)
+        make = dask.delayed(partial(piece, matrix, target, labels), traverse=False)
         tasks = [
             make(part, [_share(values, start, stop) for values in vectors], start)
             for part, start, stop in self._X.filled()

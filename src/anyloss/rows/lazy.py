@@ -9,9 +9,10 @@ import numpy as np
 
 from anyloss.errors import InputError
 from anyloss.keys import KEYS, Ranked, ranked
-from anyloss.rows.arrays import check_signs, numeric, vector
+from anyloss.rows.arrays import check_signs, numeric, one_a_row, vector
 from anyloss.rows.files import Piece
 from anyloss.rows.matrix import Matrix
+from anyloss.rows.offset import apart
 from anyloss.rows.table import Rows
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
 
@@ -28,7 +29,13 @@ class Parts(Protocol):
         """A small result from every part of X."""
         ...
 
-    def rows(self, matrix: OfPart, names: Sequence[str]) -> Rows: ...
+    def each_target(self, function: OfPart) -> list[Any]:
+        """A small result from every part's share of y."""
+        ...
+
+    def rows(self, matrix: OfPart, names: Sequence[str], target: OfPart) -> Rows:
+        """`matrix` is applied to each part of X, and `target` to its share of y."""
+        ...
 
 
 def is_lazy(X: Any) -> bool:
@@ -53,11 +60,12 @@ def has_own_order(values: Any) -> bool:
 
 
 def in_memory(role: str, given: Vector, n: int) -> Vector:
-    """A vector that is not lazy, as an array of numbers if it has rows of its own."""
+    """A vector that is not lazy, as an array if it has rows of its own."""
     values, label = given
     if role in KEYS and not isinstance(values, Named):
         return Vector(ranked(values, label, n).codes, label)
-    return Vector(numeric(values, label, n), label) if has_own_order(values) else given
+    read = one_a_row if role == Y else numeric  # y may be text
+    return Vector(read(values, label, n), label) if has_own_order(values) else given
 
 
 def share(values: Any, start: int, stop: int) -> Any:
@@ -66,26 +74,31 @@ def share(values: Any, start: int, stop: int) -> Any:
 
 def ranked_share(X: Any, values: Any, label: str, start: int) -> Ranked:
     """A part of X's share of a key."""
-    return ranked(_read(X, values), label, X.shape[0], start)
+    return ranked(values_in(X, values), label, X.shape[0], start)
 
 
 def piece(
-    matrix: OfPart, labels: dict[str, str], X: Any, shares: Sequence[Any], start: int
+    matrix: OfPart,
+    target: OfPart,
+    labels: dict[str, str],
+    X: Any,
+    shares: Sequence[Any],
+    start: int,
 ) -> Piece:
     """From a part of X and its share of each vector. `labels` are theirs, by role."""
+    read = {role: values_in(X, values) for role, values in zip(labels, shares, strict=True)}
     with counted_from(start):
-        stored = Matrix.of(matrix(X))
-    data = {
-        role: vector(_read(X, values), label, X.shape[0], start)
-        for (role, label), values in zip(labels.items(), shares, strict=True)
-    }
+        columns, data = apart(matrix(X), "row {}".format)
+        stored, read[Y] = Matrix.of(columns), target(read[Y])
+    data |= {role: vector(read[role], label, X.shape[0], start) for role, label in labels.items()}
     y, weights = data.pop(Y), data.pop(WEIGHTS, None)
     if weights is not None:
         check_signs(weights, start)
     return stored, y, weights, data
 
 
-def _read(X: Any, values: Any) -> Any:
+def values_in(X: Any, values: Any) -> Any:
+    """A vector's values for the rows of X."""
     if isinstance(values, Named):
         return X[values.name]
     return np.full(X.shape[0], values) if np.isscalar(values) else values

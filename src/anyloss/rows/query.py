@@ -19,10 +19,11 @@ from anyloss.rows.lazy import (
     piece,
     ranked_share,
     share,
+    values_in,
 )
 from anyloss.rows.plans import unordered_step, unshared_step
 from anyloss.rows.table import Rows
-from anyloss.rows.vectors import Named, Vector, Vectors
+from anyloss.rows.vectors import Named, Vector, Vectors, Y
 from anyloss.spill import Spill
 
 BATCH_CELLS = 2**21
@@ -48,13 +49,22 @@ class Batches:
     def each(self, function: OfPart) -> list[Any]:
         return [function(self._of_x(batch)) for batch in self._batches]
 
-    def rows(self, matrix: OfPart, names: Sequence[str]) -> Rows:
+    def each_target(self, function: OfPart) -> list[Any]:
+        y = self._vectors[Y].values
+        return [
+            function(values_in(batch, share(y, start, start + batch.height)))
+            for start, batch in _numbered(self._batches)
+        ]
+
+    def rows(self, matrix: OfPart, names: Sequence[str], target: OfPart) -> Rows:
         labels = {role: label for role, (_, label) in self._vectors.items()}
         vectors = [self._numbers(role, given) for role, given in self._vectors.items()]
         pieces: Spill[Piece] = Spill()
         for start, batch in _numbered(self._batches.drain()):
             shares = [share(values, start, start + batch.height) for values in vectors]
-            made = piece(lambda batch: matrix(self._of_x(batch)), labels, batch, shares, start)
+            made = piece(
+                lambda batch: matrix(self._of_x(batch)), target, labels, batch, shares, start
+            )
             pieces.append(made, 8 * (made[0].size + len(shares) * batch.height))
         return from_pieces(pieces, names)
 

@@ -152,6 +152,10 @@ class Rows:
             raise InputError(f'X has {spelled(value)} in column "{self.names[column]}", row {row}.')
 
 
+def counted(row: int) -> str:
+    return f"row {row} (counting from 0)"
+
+
 def spelled(value: float) -> str:
     return "NaN (a missing value)" if np.isnan(value) else "infinity"
 

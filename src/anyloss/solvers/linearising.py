@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from anyloss.keys import OFFSET
 from anyloss.problem.geometry import MAX_HELD, Geometry
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.problem.losses import Loss, resolve
@@ -172,4 +173,5 @@ def _tangent(rows: Rows, link: str, theta: np.ndarray) -> Rows:
 def _tangent_block(link: str, theta: np.ndarray, block: Block) -> Block:
     eta = block.eta(theta)
     jacobian = block.matrix.scaled(LINKS[link].slope(eta))
-    return replace(block, matrix=jacobian, offset=LINKS[link].inverse(eta) - jacobian.times(theta))
+    offset = LINKS[link].inverse(eta) - jacobian.times(theta)
+    return replace(block, matrix=jacobian, data={**block.data, OFFSET: offset})

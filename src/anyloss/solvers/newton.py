@@ -137,7 +137,8 @@ def _search(objective: Objective, point: Point, step: Step, far: float) -> Trial
 
     size, here = objective.size(move), Trial(0.0, point.value, -2 * step.decrease, point)
     longest = 1.0 if penalty.is_nonsmooth or not size else far / size
-    trial = search(at, here, objective.noise(point), longest)
+    noise = objective.noise(point) + objective.cancellation * step.hessian.level
+    trial = search(at, here, noise, longest)
     if trial.length * size > far / 2 or trial.value < -1e150:
         raise NoMinimum
     # Against the edge of where the loss is defined, steps shrink to nothing without failing.

@@ -44,11 +44,8 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
 def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
     """The sample's fit on the link's scale, with wild targets drawn in. It is the flat model if a
     penalty or the loss's own scale would take the answer far from that."""
-    moments, curvature, (constant, _, low, high, _) = (
-        geometry.moments,
-        geometry.curvature,
-        geometry.typical,
-    )
+    moments, curvature, typical = geometry.moments, geometry.curvature, geometry.typical
+    constant, low, high = typical.constant, typical.low, typical.high
     is_penalised = penalty.is_nonsmooth or penalty.has_ridge
     if (
         moments is None
@@ -63,7 +60,11 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
     if not (loss.is_in_residual and is_seen and low <= y.min() and y.max() <= high):
 
         def drawn_in(block: Block) -> tuple[np.ndarray]:
-            target = guess(block.target.clip(low, high), constant)
+            if loss.is_in_residual:
+                target = block.target.clip(low, high)
+            else:
+                offset = 0.0 if block.offset is None else block.offset
+                target = guess(block.y, constant + offset) - offset
             return (block.transposed(block.weighted(target - level)),)
 
         (cross,) = geometry.sample.mean(drawn_in)

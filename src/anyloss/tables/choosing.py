@@ -1,14 +1,14 @@
 """Which of a file's columns go into a fit, and as what."""
 
-import ast
 import keyword
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from anyloss.columns import Kind, Meaning, Names, listed, quoted
+from anyloss.domains import SHARE, Domain
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS, ORDER
 from anyloss.tables.bookkeeping import counts_rows, is_saved_index
@@ -16,7 +16,7 @@ from anyloss.tables.gaps import suggestion
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.features import Feature
+from anyloss.terms.features import Feature, alone_in_category, displaced
 
 _NESTED = "lists or other values that a model cannot use"
 _FEW_LEVELS = 50  # with more, a word among numbers is a slip, and not a level
@@ -37,6 +37,8 @@ class Roles:
     order: str | None = None
     groups: str | None = None
     intercept: bool = True
+    # By each loss's name. It is asked only once the file is read, as a loss takes time to load.
+    domains: Callable[[], Mapping[str, Domain]] = dict
 
 
 class Choice:
@@ -80,7 +82,13 @@ class Choice:
 
     def settle(self, scan: Scan) -> tuple[Encoding, dict[str, Meaning]]:
         """The encoding, short of its levels, and the meaning of every column that the fit uses."""
-        for name in self._fixed:
+        self.domains, survey = self._roles.domains(), scan.surveys[self.target]
+        # Yes and no are read as labels too, so that they are reported as the file spells them.
+        is_text = survey.kind() == "category" or (
+            survey.kind() == "flag" and len(survey.texts) == 2
+        )
+        self.has_labels = is_text and SHARE in self.domains.values()
+        for name in self._fixed[1:] if self.has_labels else self._fixed:  # the target is first
             self._check_numeric(scan, name)
         if ORDER in self.keys:
             self._check_numeric(scan, self.keys[ORDER], "numbers or dates")
@@ -90,23 +98,19 @@ class Choice:
 
     def _features(self, scan: Scan) -> list[Feature]:
         """The entries in order, with the usable default columns in place of "."."""
-        # The levels of such a column are the very columns that category() makes of it.
-        replaced = {name for name in self._alone_in_category() if self._has_levels(scan, name)}
-        named = {feature.text for feature in self._named} | replaced
+        levelled = {name for name in alone_in_category(self._named) if self._has_levels(scan, name)}
+        left_out = displaced(self._named)
+        named = {feature.text for feature in self._named} | left_out | levelled
         reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in named}
         for reason in dict.fromkeys(filter(None, reasons.values())):
             left = listed([name for name in reasons if reasons[name] == reason])
             scan.notices.append(f"Left out {left}: {reason}.")
-        usable = [Feature.column(name) for name in self._default if not reasons.get(name)]
+        kept = (name for name in self._default if not (reasons.get(name) or name in left_out))
+        usable = list(map(Feature.column, kept))
         features = [f for entry in self._entries for f in ([entry] if entry else usable)]
-        features = [feature for feature in features if feature.text not in replaced]
         if not features:
             raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
         return features
-
-    def _alone_in_category(self) -> set[str]:
-        calls = (feature for feature in self._named if isinstance(feature.tree, ast.Call))
-        return {name for feature in calls for name in feature.as_categories()}
 
     def _has_levels(self, scan: Scan, name: str) -> bool:
         """Whether a column that is inside category() is read as text."""
@@ -125,7 +129,8 @@ class Choice:
             survey = scan.surveys[name]
             if survey.sorts["other"]:
                 raise InputError(f'Column "{name}" holds {_NESTED}.')
-            kind = survey.kind() or "number"
+            kind = "category" if self.has_labels and name == self.target else survey.kind()
+            kind = kind or "number"
             if kind == "number" and name not in self._computed:
                 if name not in used or (name in forced and survey.sorts["word"]):
                     kind = "category"
@@ -158,6 +163,8 @@ class Choice:
             example = survey.examples.get("word")
             such = f", such as {quoted(example)}" if example else ""
             hint = f" {suggestion(example)}" if example and survey.sorts["number"] else ""
+            if name == self.target and len(survey.texts) == 2:
+                hint += " For two outcomes, pass --loss logistic."
             raise InputError(f'{role} "{name}" must hold {what}, but it holds text{such}.{hint}')
 
 

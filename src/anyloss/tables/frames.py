@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from anyloss.columns import Column, Labels, Meaning, Names, quoted
 from anyloss.errors import InputError
 from anyloss.tables.typed import from_array, from_instants, from_pandas, from_polars
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.features import Feature
+from anyloss.terms.features import Feature, displaced
 from anyloss.terms.levels import Tally, level_notices, tally
 
 
@@ -68,14 +68,20 @@ def _tally(draft: Encoding, X: Any) -> Tally:
     return tally(draft.labels(_Frame(X).columns(draft, needed)))
 
 
-def _draft(frame: "_Frame", features: Sequence[str] | None, intercept: bool) -> Encoding:
+def chosen_features(
+    features: Sequence[str] | None, names: Sequence[str], aside: Collection[str] = ()
+) -> list[Feature]:
+    """With the columns in place of ".", but for those set `aside` and those that are displaced."""
     texts = ["."] if features is None else [features] if isinstance(features, str) else features
-    names = Names(frame.names)
-    chosen = [
-        Feature.read(str(text), names)
-        for entry in texts
-        for text in (frame.names if entry == "." else [entry])
-    ]
+    known = Names(names)
+    named = {text: Feature.read(str(text), known) for text in texts if text != "."}
+    left_out = displaced(named.values()).union(aside)
+    default = [Feature.column(name) for name in names if name not in left_out]
+    return [feature for text in texts for feature in (default if text == "." else [named[text]])]
+
+
+def _draft(frame: "_Frame", features: Sequence[str] | None, intercept: bool) -> Encoding:
+    chosen = chosen_features(features, frame.names)
     used = {name for feature in chosen for name in feature.inputs}
     meanings = {name: frame.column(name)[0] for name in frame.names if name in used}
     return Encoding.draft(meanings, chosen, intercept)
@@ -96,7 +102,7 @@ def _matrix(
                 f'Column "{name}" has the level {quoted(labels[name].texts[at])} in row {row}, '
                 "which the model was not fitted on."
             )
-    return encoding.matrix(columns, codes, n)
+    return encoding.with_offset(encoding.matrix(columns, codes, n), columns)
 
 
 class _Frame:
@@ -114,8 +120,9 @@ class _Frame:
             import narwhals
 
             X, self._offsets = _without_offsets(X)
+            orders = _orders(X)
             try:
-                X = narwhals.from_native(X, eager_only=True).to_polars()
+                X = narwhals.from_native(X, eager_only=True).to_polars().cast(orders)
             except narwhals.exceptions.DuplicateError as error:
                 raise InputError(f"Give each column its own name. {error}") from None
         self._native = X
@@ -181,6 +188,17 @@ def _without_offsets(X: Any) -> tuple[Any, dict[int, str]]:
             offsets[place] = field.type.tz
             X = X.set_column(place, field.name, X[place].cast(arrow.timestamp(field.type.unit)))
     return X, offsets
+
+
+def _orders(X: Any) -> dict[Any, Any]:
+    """The types for an Arrow table's ordered columns of text, whose order Polars would lose."""
+    import polars as pl
+
+    arrow, types = sys.modules.get("pyarrow"), {}
+    for field in X.schema if arrow and isinstance(X, arrow.Table) else ():
+        if getattr(field.type, "ordered", False) and "string" in str(field.type.value_type):
+            types[field.name] = pl.Enum(X[field.name].combine_chunks().dictionary.to_pylist())
+    return types
 
 
 def _is_frame_of(library: str, X: Any) -> bool:

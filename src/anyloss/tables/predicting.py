@@ -66,7 +66,8 @@ def predict_table(
         with np.errstate(all="ignore"):
             labels = encoding.labels(columns)
             codes = encoding.codes(labels)
-            values = predict(encoding.matrix(columns, codes, len(batch.origin)))
+            matrix = encoding.matrix(columns, codes, len(batch.origin))
+            values = predict(encoding.with_offset(matrix, columns))
         values = account.blanked(values, columns, labels, codes)
         if at in with_totals:
             values = np.append(values, np.nan)

@@ -50,7 +50,7 @@ class Scan:
         self.wanted: list[str] = []
         self.separator: str | None = None
         self._numeric: dict[str, str] = {}  # the decimal mark of columns that are surely numbers
-        self._plain: set[str] = set()  # those that the reader may parse itself
+        self._parsed_by_reader: set[str] = set()
         self._keeps_text = written is not None
         self._usual: dict[tuple[str, str], str | None] = {}  # the whole file's conventions
         files = source.files()
@@ -142,7 +142,7 @@ class Scan:
                 needed = self.layout.names if self._keeps_text else self.wanted
                 names = {theirs.find(name): name for name in needed}
                 known = {theirs.find(name): meaning for name, meaning in self._before.items()}
-                batches = part.batches(names, self._plain, known)
+                batches = part.batches(names, self._parsed_by_reader, known)
                 for batch in _without_empty_rows(batches, keep_inner=self._keeps_text):
                     self.last_row = batch.frame.row(-1)
                     frame = pl.DataFrame({new: batch.frame[old] for old, new in names.items()})
@@ -171,7 +171,7 @@ class Scan:
 
     def _with_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
         texts = [column.name for column in frame if column.dtype == pl.String]
-        self._plain.difference_update(texts)
+        self._parsed_by_reader.difference_update(texts)
         for decimal in ".,":
             part = pl.DataFrame([frame[n] for n in texts if self._numeric.get(n) == decimal])
             if part.width:
@@ -180,7 +180,9 @@ class Scan:
                 if decimal == "." and not self._keeps_text:
                     gaps = part.cast(pl.Float64, strict=False).null_count().row(0)
                     same = zip(part, gaps, strict=True)
-                    self._plain.update(c.name for c, count in same if c.null_count() == count)
+                    self._parsed_by_reader.update(
+                        c.name for c, count in same if c.null_count() == count
+                    )
         return frame
 
 

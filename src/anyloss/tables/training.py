@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.columns import Column, Labels, Meaning, missing, unshielded
+from anyloss.columns import Column, Labels, Meaning, Target, missing, unshielded
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS
 from anyloss.rows import Matrix
+from anyloss.rows.offset import apart
 from anyloss.spill import Spill
+from anyloss.tables import outcomes
 from anyloss.tables.batches import Batch, Origin
 from anyloss.tables.bookkeeping import drop_totals
 from anyloss.tables.choosing import Choice, Roles
@@ -48,11 +50,20 @@ class Table:
 
     pieces: Spill[Piece]
     encoding: Encoding
-    target: str
+    target: Target
     used: int
     dropped: int
     gaps: dict[str, int]
     notices: list[str]
+    origins: Spill[Origin]
+
+    def where(self, number: int) -> str:
+        """Where in its file a row stood, by its number among the complete rows."""
+        for origin in self.origins:
+            if number < len(origin):
+                return origin.where(number)
+            number -= len(origin)
+        raise IndexError(number)
 
 
 def read_table(source: Source, roles: Roles) -> Table:
@@ -66,11 +77,18 @@ def read_table(source: Source, roles: Roles) -> Table:
         draft = replace(draft, meanings={name: meanings[name] for name in draft.meanings})
     reader = _Reader(scan, choice, meanings)
     tallies = (tally(draft.labels(columns)) for _, columns in reader.complete(scan.batches))
-    encoding = draft.with_levels(tallies, fold=True)
+    encoding, classes = draft.with_levels(tallies, fold=True), None
+    if choice.has_labels:
+        label, batches = f'The target "{choice.target}"', reader.complete(scan.batches)
+        counts = (outcomes.tally(label, columns[choice.target]) for _, columns in batches)
+        classes = outcomes.classes_of(label, counts, fold=True)
 
     step = PIECE_CELLS // (len(encoding.features) + 1) + 1
     pieces: Spill[Piece] = Spill()
+    origins: Spill[Origin] = Spill()
     for origin, columns in reader.complete(scan.batches.drain()):
+        origins.append(origin, origin.numbers.nbytes)
+        columns[choice.target] = outcomes.as_flags(classes, choice.target, columns[choice.target])
         for start in range(0, len(origin), step):
             rows = slice(start, start + step)
             piece = _piece(origin[rows], {n: c[rows] for n, c in columns.items()}, encoding, choice)
@@ -81,8 +99,8 @@ def read_table(source: Source, roles: Roles) -> Table:
         scan.notices.append(reader.costliest_gap())
     notices = scan.notices + level_notices(encoding.levels, reader.used)
     gaps = dict(+reader.gaps)
-    target = unshielded(choice.target)
-    return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices)
+    target = Target(unshielded(choice.target), classes)
+    return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices, origins)
 
 
 def _leave_out_totals(scan: Scan) -> None:
@@ -119,7 +137,7 @@ class _Reader:
 
     def costliest_gap(self) -> str:
         name, count = self.gaps.most_common(1)[0]
-        advice = " Leave it out with --ignore to keep them." * (name != self._choice.target)
+        advice = "" if name == self._choice.target else " Leave it out with --ignore to keep them."
         return f'"{name}" is missing in {count:,} of {self.used + self.dropped:,} rows.{advice}'
 
 
@@ -162,7 +180,10 @@ def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choic
             f'Column "{choice.keys[GROUPS]}" has numbers too long to tell groups apart by. Put a '
             "letter before each, to have them read as text."
         )
-    return Piece(X, numbers(choice.target), weights, data)
+    y = numbers(choice.target)
+    for loss, domain in choice.domains.items():
+        domain.check(loss, y, weights, origin.where)
+    return Piece(X, y, weights, data | apart(encoding.with_offset(X, columns), origin.where)[1])
 
 
 def _as_numbers(column: Column) -> np.ndarray:

@@ -26,7 +26,10 @@ def from_polars(series: Any, known: Meaning | None = None) -> tuple[Meaning, Col
     name, dtype, series = series.name, series.dtype, series.alias("")  # a name may be a pattern
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return _FLAG if dtype == pl.Boolean else NUMBER, series.cast(pl.Float64).to_numpy()
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if dtype == pl.Enum:
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1)
+        return _CATEGORY, Labels(codes.to_numpy(), dtype.categories.to_list(), is_ordered=True)
+    if dtype in (pl.String, pl.Categorical):
         series = series.cast(pl.String)
         texts = series.drop_nulls().unique(maintain_order=True)
         codes = series.cast(pl.Enum(texts)).to_physical().cast(pl.Int32).fill_null(-1)
@@ -52,9 +55,9 @@ def from_pandas(name: str, series: Any, known: Meaning | None = None) -> tuple[M
         return _FLAG if dtype.kind == "b" else NUMBER, series.to_numpy(float, na_value=np.nan)
     if own := getattr(dtype, "tz", None):
         return from_instants(series.dt.tz_convert(None).to_numpy(), zones.named(own), known)
-    if dtype.name == "category" and len(dtype.categories) <= len(series):
+    if dtype.name == "category" and (dtype.ordered or len(dtype.categories) <= len(series)):
         texts = [spell(value) for value in dtype.categories.tolist()]
-        return _CATEGORY, Labels(series.array.codes, texts)
+        return _CATEGORY, Labels(series.array.codes, texts, bool(dtype.ordered))
     try:
         codes, values = pd.factorize(series.values)
     except (TypeError, NotImplementedError):

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from anyloss.columns import NUMBER, Column, Labels, Meaning, Names, unshielded
 from anyloss.errors import InputError
 from anyloss.formula.syntax import excerpt
 from anyloss.rows import Matrix
-from anyloss.terms.features import Factor, Feature
-from anyloss.terms.levels import Levels, Positions, Tally, check_size, learn
+from anyloss.rows.offset import WithOffset
+from anyloss.terms.features import Factor, Feature, alone_in_category
+from anyloss.terms.levels import Levels, Positions, Tally, check_size, learn, with_base
 from anyloss.terms.term import Codes, Term
 
 
@@ -47,10 +48,12 @@ class Encoding:
 
     @classmethod
     def draft(
-        cls, meanings: Mapping[str, Meaning], features: Iterable[Feature], intercept: bool
+        cls, meanings: Mapping[str, Meaning], features: Sequence[Feature], intercept: bool
     ) -> "Encoding":
-        """An encoding that has yet to learn its levels. A feature listed twice counts once."""
-        unique = {feature.text: feature for feature in features}
+        """An encoding that has yet to learn its levels. A feature listed twice counts once, as
+        does a column of text that is also listed inside `category()`."""
+        twice = {name for name in alone_in_category(features) if meanings[name].kind == "category"}
+        unique = {feature.text: feature for feature in features if feature.text not in twice}
         used = {name for feature in unique.values() for name in feature.inputs}
         needed = {name: meaning for name, meaning in meanings.items() if name in used}
         return cls(needed, tuple(unique), intercept=intercept)
@@ -84,8 +87,34 @@ class Encoding:
 
     @cached_property
     def categories(self) -> dict[str, Factor]:
-        products = () if self.is_as_given else self._products
+        products = () if self.is_as_given else self._products.values()
         return {f.label: f for factors in products for f in factors if f.is_category}
+
+    @cached_property
+    def offsets(self) -> list[Factor]:
+        """The terms whose coefficient is 1."""
+        features = () if self.is_as_given else self._features
+        return [feature.factors(self.meanings)[0] for feature in features if feature.is_offset]
+
+    @cached_property
+    def coded_terms(self) -> dict[str, slice]:
+        """The columns of each feature that has a category in it, by its name."""
+        terms = self._terms if self.categories else ()
+        return {
+            " * ".join(unshielded(f.label) for f in term.factors): slice(term.start, term.stop)
+            for term in terms
+            if term.is_coded
+        }
+
+    @cached_property
+    def bases(self) -> dict[str, str]:
+        """For each category that has one, the level that its others are measured from."""
+        return {
+            unshielded(factor.label): self.levels[factor.label][0]
+            for term in (self._terms if self.categories else ())
+            for factor, first in zip(term.factors, term.first, strict=True)
+            if first
+        }
 
     def base_levels(self, names: Collection[str]) -> list[str]:
         """The first level of each category that has a column for every other, all among `names`."""
@@ -96,7 +125,10 @@ class Encoding:
         ]
 
     def with_levels(self, tallies: Iterable[Tally], fold: bool = False) -> "Encoding":
-        encoding = replace(self, levels=learn(self.categories, tallies, fold))
+        levels = dict(learn(self.categories, tallies, fold))
+        for name, base in self._chosen_bases().items():
+            levels[name] = with_base(name, levels[name], base) if levels[name] else ()
+        encoding = replace(self, levels=levels)
         _check_names(encoding.names)
         return encoding
 
@@ -111,6 +143,14 @@ class Encoding:
             positions = map(self._positions[name].__getitem__, column.texts)
             codes[name] = np.array([*positions, -1], np.int32).take(column.codes)
         return codes
+
+    def with_offset(self, matrix: Any, columns: Mapping[str, Column]) -> Any:
+        """The matrix, together with the sum of any offsets."""
+        if not self.offsets:
+            return matrix
+        with np.errstate(invalid="ignore"):
+            total = reduce(np.add, (np.asarray(f.values(columns), float) for f in self.offsets))
+        return WithOffset(matrix, total, " + ".join(factor.label for factor in self.offsets))
 
     def matrix(self, columns: Mapping[str, Column], codes: Codes, n: int) -> Matrix:
         numbers = [term for term in self._terms if not term.is_coded]
@@ -154,20 +194,35 @@ class Encoding:
         return Encoding, (self.meanings, self.features, self.levels, self.intercept)
 
     @cached_property
-    def _products(self) -> list[tuple[Factor, ...]]:
+    def _features(self) -> list[Feature]:
         names = Names(self.meanings)
-        return [Feature.read(text, names).factors(self.meanings) for text in self.features]
+        return [Feature.read(text, names) for text in self.features]
+
+    @cached_property
+    def _products(self) -> dict[str, tuple[Factor, ...]]:
+        """The factors of each feature that has coefficients."""
+        return {f.text: f.factors(self.meanings) for f in self._features if not f.is_offset}
+
+    def _chosen_bases(self) -> dict[str, str]:
+        bases: dict[str, str] = {}
+        for factor in itertools.chain(*(self._products.values() if self.categories else ())):
+            if (
+                factor.base is not None
+                and bases.setdefault(factor.label, factor.base) != factor.base
+            ):
+                raise InputError(f'The features give "{factor.label}" two different bases.')
+        return bases
 
     @cached_property
     def _terms(self) -> list[Term]:
         # A category's first level is the baseline when the rest of its product is a feature too:
         # `area * city` beside `area` holds differences of slopes, and alone it holds the slopes.
-        present = {frozenset(f.label for f in factors) for factors in self._products}
+        present = {frozenset(f.label for f in factors) for factors in self._products.values()}
         if self.intercept:
             present.add(frozenset())
         terms: list[Term] = []
         stop = 0
-        for text, factors in zip(self.features, self._products, strict=True):
+        for text, factors in self._products.items():
             labels = frozenset(factor.label for factor in factors)
             first = tuple(int(f.is_category and labels - {f.label} in present) for f in factors)
             widths = tuple(

@@ -1,9 +1,9 @@
-"""Feature formulas: `log(area)`, `category(hour)`, `area * city`."""
+"""Feature formulas: `log(area)`, `category(hour)`, `area * city`, `offset(log(years))`."""
 
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -46,16 +46,20 @@ _DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "hour": lambda days: np.round(days * 86_400) // 3600 % 24,
 }
 _CATEGORIES = ("category", "month", "weekday", "hour")
+# A level is any text, so it is taken out before the rest is parsed.
+_BASE = re.compile(r""",\s*base\s*=\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|([^()]*))\s*\)""")
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A column, or a formula of columns, that a feature multiplies."""
+    """A column, or a formula of columns, that a feature multiplies. A category may say which level
+    is its `base`."""
 
     label: str
     tree: ast.expr
     inputs: tuple[str, ...]
     is_category: bool
+    base: str | None = None
 
     def values(self, columns: Mapping[str, Column]) -> Column:
         if isinstance(self.tree, ast.Name) and self.inputs:
@@ -86,7 +90,7 @@ class Feature:
         if (name := names.get(text)) is not None:
             return cls.column(name)
         try:
-            tree = parse(text)
+            tree = _parse_with_bases(text)
         except InputError as error:
             raise InputError(f"There is no column {excerpt(text)}. {error}") from None
         inputs = set()
@@ -102,6 +106,10 @@ class Feature:
         if any(map(_overflows, ast.walk(tree))):
             raise InputError(f"A constant in {excerpt(text)} is too large; the limit is 1e308.")
         return cls(text.strip(), tree, tuple(sorted(inputs)))
+
+    @property
+    def is_offset(self) -> bool:
+        return _called(self.tree) == "offset"
 
     def computed_from(self) -> set[str]:
         """The columns that enter arithmetic, and so cannot be categories."""
@@ -126,6 +134,9 @@ class Feature:
                     "text. Text can only stand alone or multiply another feature."
                 )
         _check_calls(self, meanings)
+        if isinstance(self.tree, ast.Call) and self.is_offset:
+            formula = self.text[self.text.index("(") + 1 : self.text.rindex(")")].strip()
+            return (Factor(formula, self.tree.args[0], self.inputs, False),)
         trees = list(_multiplied(self.tree))
         if not any(_is_category(tree, meanings) for tree in trees):
             return (Factor(self.text, self.tree, self.inputs, False),)
@@ -134,8 +145,42 @@ class Feature:
             inner = _inside_category(tree)
             inputs = tuple(name for name in names_in(inner) if name in self.inputs)
             is_category = bool(inputs) and _is_category(tree, meanings)
-            factors.append(Factor(_label(inner), inner, inputs, is_category))
+            factors.append(Factor(_label(inner), inner, inputs, is_category, _base(tree)))
         return tuple(factors)
+
+
+def displaced(features: Collection[Feature]) -> set[str]:
+    """The columns that "." leaves out: those in an offset, and those that are given a base."""
+    offsets = {name for feature in features if feature.is_offset for name in feature.inputs}
+    return offsets | {name for f in features if _base(f.tree) for name in f.as_categories()}
+
+
+def alone_in_category(features: Iterable[Feature]) -> set[str]:
+    calls = (feature for feature in features if isinstance(feature.tree, ast.Call))
+    return {name for feature in calls for name in feature.as_categories()}
+
+
+def _parse_with_bases(text: str) -> ast.expr:
+    """Each `base=` has its level as a constant."""
+    levels: list[str] = []
+
+    def numbered(found: re.Match[str]) -> str:
+        levels.append("".join(found.groups("")).strip())
+        return f", base={len(levels) - 1})"
+
+    tree = parse(_BASE.sub(numbered, text))
+    for node in ast.walk(tree):
+        match node:
+            case ast.keyword("base", ast.Constant(float(at))) if at < len(levels):
+                node.value = ast.Constant(levels[int(at)])
+    return tree
+
+
+def _base(tree: ast.expr) -> str | None:
+    match tree:
+        case ast.Call(keywords=[ast.keyword("base", ast.Constant(str(level)))]):
+            return level if _called(tree) == "category" else None
+    return None
 
 
 def _overflows(node: ast.AST) -> bool:
@@ -191,17 +236,20 @@ def _check_calls(feature: Feature, meanings: Mapping[str, Meaning]) -> None:
         if not isinstance(node, ast.Call):
             continue
         name = _called(node)
-        if name is None or node.keywords:
+        if name is None or (node.keywords and _base(node) is None):
             raise InputError(f"{where} a function is called in a way that is not known.")
         if name == "category":
             if not any(node is tree for tree in outermost):
                 raise InputError(f"{where} category() takes one value, and can only multiply.")
+        elif name == "offset":
+            if node is not feature.tree or len(node.args) != 1:
+                raise InputError(f"{where} offset() takes one value, and must stand alone.")
         elif name in _DATE_PARTS:
             used = [meanings[n].kind for arg in node.args for n in names_in(arg) if n in meanings]
             if "date" not in used or len(node.args) > 1:
                 raise InputError(f"{where} {name}() takes one column of dates.")
         else:
-            function_named(name, len(node.args), ("category", *_DATE_PARTS))
+            function_named(name, len(node.args), ("category", "offset", *_DATE_PARTS))
 
 
 def _evaluate(node: ast.expr, values: Mapping[str, Any]) -> np.ndarray:

@@ -6,36 +6,63 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from anyloss.columns import Labels, loose, quoted
-from anyloss.errors import InputError
+from anyloss.columns import Labels, listed, loose, quoted
+from anyloss.errors import InputError, did_you_mean
 
 MAX_INDICATORS = 200_000
 
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _CLOSING_MARK = re.compile(r"(?<=[^\W\d_]) ?[.,;:]$")  # after a letter
+_composed = partial(unicodedata.normalize, "NFC")
 
 Levels = Mapping[str, tuple[str, ...]]
-Tally = dict[str, Counter[str]]
+
+
+class Seen(NamedTuple):
+    """How often each level of a category occurs, and their `order` if the column gives one."""
+
+    counts: Counter[str]
+    order: Sequence[str] = ()
+
+
+Tally = dict[str, Seen]
 
 
 def tally(categories: Mapping[str, Labels]) -> Tally:
-    """How often each level of each category occurs in one batch of rows."""
-    return {name: labels.counts() for name, labels in categories.items()}
+    """Of one batch of rows."""
+    return {
+        name: Seen(labels.counts(), labels.texts if labels.is_ordered else ())
+        for name, labels in categories.items()
+    }
 
 
 def learn(names: Iterable[str], tallies: Iterable[Tally], fold: bool) -> Levels:
     """The named categories' levels. With `fold`, a level's commonest spelling stands for all."""
-    totals: Tally = {name: Counter() for name in names}
+    totals: dict[str, Counter[str]] = {name: Counter() for name in names}
+    orders: dict[str, dict[str, None]] = {name: {} for name in totals}
     for batch in tallies if totals else ():
-        for name, counts in batch.items():
+        for name, (counts, order) in batch.items():
             totals[name].update(counts)
+            orders[name].update(dict.fromkeys(order))
             check_size(len(totals[name]), "A category")
-    return {
-        name: _in_order(_commonest_spellings(counts) if fold else counts)
-        for name, counts in totals.items()
-    }
+    levels = {}
+    for name, counts in totals.items():
+        texts = in_order(merged_spellings(counts) if fold else counts)
+        if ranks := {text: rank for rank, text in enumerate(orders[name])}:
+            texts = tuple(sorted(texts, key=lambda text: ranks.get(text, len(ranks))))
+        levels[name] = texts
+    return levels
+
+
+def with_base(name: str, levels: Sequence[str], base: str) -> tuple[str, ...]:
+    """The levels, with the one that the others are to be measured from put first."""
+    if (at := Positions(levels)[base]) < 0:
+        hint = did_you_mean(base, levels) or f" Its levels are {listed(levels)}."
+        raise InputError(f'"{name}" has no level {quoted(base)} to be its base.{hint}')
+    return levels[at], *levels[:at], *levels[at + 1 :]
 
 
 def check_size(indicators: int, cause: str) -> None:
@@ -92,16 +119,17 @@ def _unpadded(text: str) -> str:
     return (text.lstrip("0") or "0") if text.isdigit() else text
 
 
-def _in_order(levels: Iterable[str]) -> tuple[str, ...]:
+def in_order(levels: Iterable[str], key: Callable[[str], str] = _composed) -> tuple[str, ...]:
     """By value if every level is a number, and otherwise as text."""
-    ordered = sorted(levels, key=lambda level: (unicodedata.normalize("NFC", level), level))
+    ordered = sorted(levels, key=lambda level: (key(level), level))
     with suppress(ValueError):
         if all(math.isfinite(float(level)) for level in ordered):
             ordered.sort(key=float)
     return tuple(ordered)
 
 
-def _commonest_spellings(counts: Counter[str]) -> list[str]:
+def merged_spellings(counts: Counter[str]) -> list[str]:
+    """The commonest spelling of each level."""
     spellings: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         spellings.setdefault(_folded(text), text)

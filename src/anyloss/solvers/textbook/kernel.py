@@ -1,11 +1,13 @@
 """Steps on small batches as a compiled loop, made from the loss's slope and the rule's update."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyloss.formula import normal
 from anyloss.formula.cost import Cost
 from anyloss.formula.printing import ARRAY_FUNCTIONS, as_function, as_source
 from anyloss.solvers.textbook.rules import Rule
@@ -59,7 +61,23 @@ def _scalar_functions() -> dict[str, Any]:
     }
     own["where"] = lambda condition, then, otherwise: then if condition else otherwise
     own["clip"] = lambda u, low, high: min(max(u, low), high)
+    own |= _scalar_normal()
     return ARRAY_FUNCTIONS | {name: _jit(f) for name, f in own.items()}
+
+
+def _scalar_normal() -> dict[str, Any]:
+    """Numba cannot call SciPy's special functions."""
+    cdf, far_gap = _jit(lambda u: math.erfc(-u / math.sqrt(2)) / 2), _jit(normal.far_gap)
+    log_density = _jit(lambda u: -(u * u + math.log(2 * math.pi)) / 2)
+    far = -normal.FAR
+    ratio = _jit(lambda u: far_gap(-u) - u if u < far else math.exp(log_density(u)) / cdf(u))
+    return {
+        "normcdf": cdf.py_func,
+        "invmills": ratio.py_func,
+        "normlogcdf": lambda u: (
+            log_density(u) - math.log(ratio(u)) if u < 0 else math.log1p(-cdf(-u))
+        ),
+    }
 
 
 @cache

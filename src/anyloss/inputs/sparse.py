@@ -1,0 +1,29 @@
+"""A SciPy matrix whose features are some of its columns, and offsets made from others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from anyloss.columns import NUMBER
+from anyloss.errors import InputError
+from anyloss.rows.compressed import Compressed
+from anyloss.tables.frames import chosen_features
+from anyloss.terms.encoding import Encoding
+
+
+def encoding_of(X: Any, features: Sequence[str], intercept: bool) -> Encoding:
+    names = Encoding.numbered(X.shape[1]).inputs
+    return Encoding.draft(dict.fromkeys(names, NUMBER), chosen_features(features, names), intercept)
+
+
+def matrix_of(encoding: Encoding, X: Any, names: Sequence[str]) -> Any:
+    """`names` are those of X's columns."""
+    places = {name: j for j, name in enumerate(names)}
+    if encoding.categories or not places.keys() >= set(encoding.names):
+        raise InputError(
+            "A sparse X can give only its own columns and offsets as features. For formulas and "
+            "categories, pass a data frame or an array."
+        )
+    cells = Compressed.of(X).cells
+    needed = {name for factor in encoding.offsets for name in factor.inputs}
+    columns = {name: cells[:, [places[name]]].toarray()[:, 0] for name in needed}
+    return encoding.with_offset(cells[:, [places[name] for name in encoding.names]], columns)
