@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import logit
 
 from anyloss import Regressor, plots
 from anyloss.plots.album import Album
@@ -38,10 +39,11 @@ def test_moving_lines_end_on_each_models_predictions(ax):
 
 
 @pytest.mark.parametrize("model", MODELS[1:])
-def test_segments_run_from_the_curve_and_keep_each_rows_ratio_to_its_prediction(model, ax):
+def test_segments_run_from_the_curve_and_keep_the_residuals_on_the_links_scale(model, ax):
     starts, ends = np.swapaxes(plots.fit(model, X, Y, ax).collections[1].get_segments(), 0, 1)
     assert_is_own(model, *starts.T)
-    assert_allclose(ends[:, 1] / starts[:, 1], Y / model.predict(X))
+    link = {"log": np.log, "logit": logit}[model.link_]
+    assert_allclose(link(ends[:, 1]) - link(starts[:, 1]), link(Y) - link(model.predict(X)))
 
 
 def test_a_candidate_shows_its_link_and_keeps_its_shape_however_steep(ax):

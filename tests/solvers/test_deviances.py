@@ -41,6 +41,7 @@ def least(loss, X, y, weights=None, l1=0, l2=0, bounds=(-np.inf, np.inf)):
     return minimize(value, np.zeros(9), jac="3-point", bounds=ranges, options=options).fun
 
 
+@np.errstate(divide="ignore")
 @pytest.mark.parametrize("loss", DEVIANCES)
 def test_the_derivatives_are_those_of_the_definition(loss):
     eta = np.linspace(-3, 3, 40)
@@ -88,6 +89,7 @@ def test_every_storage_gives_the_same_fit_and_predictions(loss):
         assert model.score(stored, y) == pytest.approx(known.score(X, y), 1e-9)
 
 
+@np.errstate(divide="ignore")
 @pytest.mark.parametrize("loss", DEVIANCES)
 def test_a_long_sorted_table_reaches_the_minimum(loss):
     X, y = table(loss, 120_000)

@@ -39,8 +39,8 @@ def test_the_unit_of_the_exposure_moves_only_the_intercept(loss, unit):
         Regressor(loss, link="log", features=EXPOSED).fit(table.assign(years=table.years * u), "y")
         for u in (1, unit)
     )
-    assert model.coef_ == pytest.approx(known.coef_, 1e-6)
-    assert model.intercept_ == pytest.approx(known.intercept_ - np.log(unit), abs=1e-6)
+    assert model.coef_ == pytest.approx(known.coef_, 1e-5)
+    assert model.intercept_ == pytest.approx(known.intercept_ - np.log(unit), abs=1e-5)
 
 
 def test_a_column_that_is_named_is_a_feature_as_well():

@@ -85,7 +85,7 @@ class Window:
 def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
     """None if the loss's own curvature will do."""
     if loss.cost.is_parabolic or not (
-        loss.is_in_residual or loss.cost.joins or loss.with_link(IDENTITY).is_uniform
+        loss.is_in_residual or loss.cost.joins or loss.with_link(IDENTITY).is_residual_only
     ):
         return None
     rows, n = design.rows, design.effective_n

@@ -59,7 +59,7 @@ class Design:
     def of(cls, rows: Rows, loss: Loss, intercept: bool, counts: bool) -> "Design":
         problem = Problem(rows, loss, intercept, Penalty.ridge(np.zeros(rows.p + intercept)))
         most = _MAX_INFLATION if is_small(rows) else None
-        geometry = survey(problem, whole=True, exact=True, most=most)
+        geometry = survey(problem, all_rows=True, must_factor=True, max_inflation=most)
         if geometry.gram is None or geometry.curvature is None:
             raise Withheld(
                 f"they need a factor of X'X, which is limited to {MAX_FACTORED:,} columns beside "

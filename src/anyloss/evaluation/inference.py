@@ -76,7 +76,7 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
 
     def stiffness(block: Block) -> np.ndarray:
         """How firmly each row holds the fit. At a kink that does not hang on its residual."""
-        if window and loss.is_uniform:
+        if window and loss.is_residual_only:
             return np.ones(len(block))
         return np.maximum(window.typical(block) if window else curvature(block), 0)
 
@@ -99,7 +99,7 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
         covariance = influence.covariance(*_mean_products(design, slope, threshold.side))
 
     doubts = _doubts(design, model, loss, inverse)
-    if window and loss.is_uniform:
+    if window and loss.is_residual_only:
         inverse = design.inverse
     elif window or not is_convex:
         inverse = design.inverted(_hessian(design, stiffness)[0])
@@ -109,7 +109,7 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
     found = evidence(design, window.typical if window and not count else slope, stiffness, inverse)
     found = found._replace(ratio=found.ratio * allowance)
     if window is None:
-        is_even = loss.constant_curvature or not loss.is_uniform
+        is_even = loss.constant_curvature or not loss.is_residual_only
         return weighed(errors, found, 1.0 if is_even else _lopsidedness(design, slope))
     shown = _slopes_shown(design, window, influence)
     return weighed_at_kink(errors, found, window, shown, effective_n)

@@ -104,7 +104,7 @@ def pooled(
     share = r2 if is_least_squares(loss) else _share_removed(cost, rows, loss)
     found = {"loss": cost, "score": share}
     if loss.domain:
-        found["deviance"] = 2 * max(cost - _least(rows, loss.with_link(IDENTITY)), 0) * rows.weight
+        found["deviance"] = 2 * max(cost - _least(rows, loss), 0) * rows.weight
     if loss.is_logistic:
         area = ranking[0].area if ranking else math.nan
         compared = {"log_loss": cost, "auc": area, "brier": mse}
@@ -152,13 +152,15 @@ def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
     if rows.span <= _MAX_KEPT_ROWS:
         empty = materialised(empty)
     unlinked = loss.with_link(IDENTITY)
+    # Only under the link may a row's best prediction be on the edge, as that for a count of 0 is.
+    closest = loss if unlinked.cost.uses_y else unlinked
     # The best constant may be one that the link never reaches, like 0.
     if not (unlinked.cost.uses_y or OFFSET in rows.columns):
         loss = unlinked
     try:
         with np.errstate(all="ignore"):
             best = solve(Problem(empty, loss, True, Penalty.ridge(np.zeros(1))), 1e-12)
-            least = _least(empty, unlinked)
+            least = _least(empty, closest)
     except InputError:  # the loss is undefined for every constant
         return math.nan
     flat, rounding = best.objective, 1e-12 * abs(least)
@@ -170,9 +172,10 @@ def _share_removed(cost: float, rows: Rows, loss: Loss) -> float:
 def _least(rows: Rows, loss: Loss) -> float:
     """The mean loss if each row had its own best prediction."""
     if loss.is_logistic:
-        return float(rows.mean(lambda b: (b.total(loss.on(b).value(np.zeros(len(b)))),))[0])
+        exact = loss.with_link(IDENTITY)
+        return float(rows.mean(lambda b: (b.total(exact.on(b).value(np.zeros(len(b)))),))[0])
     if loss.name:
         return 0.0
-    if loss.is_uniform:
+    if loss.is_residual_only:
         return float(least_loss(loss, rows.sample(1))[0])
     return float(rows.mean(lambda block: (block.total(least_loss(loss, block)),))[0])

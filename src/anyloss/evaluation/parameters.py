@@ -69,4 +69,4 @@ def parameter_count(rows: Rows, model: Linear) -> int:
     with np.errstate(all="ignore"):
         if is_wide(problem):
             return Span.of(problem)[0].rank + intercept
-        return int(np.sum(~survey(problem, whole=part.p <= _NARROW).dependencies.idle))
+        return int(np.sum(~survey(problem, all_rows=part.p <= _NARROW).dependencies.idle))

@@ -21,25 +21,28 @@ MAX_HELD = 2**25  # cells that a solver may copy into memory
 @dataclass(frozen=True, eq=False)
 class Geometry:
     """`rows` have the `scaling` applied. `sample` stands for them, and is the rows themselves
-    unless they are long. `glance` is the sample as one block or, if that is long, a part of it.
+    unless they are long. `sample_block` is the sample as one block or, if that is long, a part of
+    it.
 
     `moments` are the sample's, `gram` is their X'X in the coordinates of `dependencies`, and
     `curvature` solves with it. All three are None if there are too many columns to factor, and
-    then `core` may have a few columns that are ill-conditioned, with their own curvature.
-    `heavy` numbers the rows that a sample must not miss, which are the last of `glance`.
+    then `ill_conditioned` may have a few columns that are ill-conditioned, with their own
+    curvature.
+    `high_leverage` numbers the rows that a sample must not miss, which are the last of
+    `sample_block`.
     """
 
     rows: Rows
     sample: Rows
-    glance: Block
+    sample_block: Block
     scaling: Scaling
     typical: Typical
     dependencies: Dependencies
     moments: Moments | None = None
     gram: Gram | None = None
     curvature: Factored | Substituted | None = None
-    core: tuple[np.ndarray, Curvature] | None = None
-    heavy: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    ill_conditioned: tuple[np.ndarray, Curvature] | None = None
+    high_leverage: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     @property
     def is_small(self) -> bool:
@@ -83,7 +86,7 @@ class Geometry:
         """How large the terms of a prediction are."""
         return float(self.scale.dot(abs(theta)))
 
-    def rounding(self, theta: np.ndarray) -> float:
+    def roundoff(self, theta: np.ndarray) -> float:
         """The least residual that means anything. It does not vanish as the model does."""
         return 8 * EPSILON * max(self.size(theta), self.typical.unit)
 

@@ -20,14 +20,15 @@ _FACE_PRODUCTS = 25  # the active set usually changes on the next step, so a rou
 @dataclass(frozen=True, eq=False)
 class Implicit:
     """X' diag(curvatures) X / weight + diag(ridge). `columns` is X in column order, if at hand.
-    `core` names a few columns that are ill-conditioned, with about their part of the matrix."""
+    `ill_conditioned` names a few columns that are ill-conditioned, with about their part of the
+    matrix."""
 
     rows: Rows
     curvatures: np.ndarray
     ridge: np.ndarray
     intercept: bool
     columns: Any = None
-    core: tuple[np.ndarray, Curvature] | None = None
+    ill_conditioned: tuple[np.ndarray, Curvature] | None = None
     has_weak_directions = False
 
     @cached_property
@@ -55,7 +56,7 @@ class Implicit:
     @cached_property
     def written_out(self) -> Factored | None:
         """The matrix itself, if it was left implicit only because sweeps are usually quicker."""
-        if self.columns is None or self.core or len(self.ridge) > _MAX_WRITTEN:
+        if self.columns is None or self.ill_conditioned or len(self.ridge) > _MAX_WRITTEN:
             return None
         each = self.curvatures
         (gram,) = self.rows.mean(lambda block: (block.gram(block.part_of(each)),), tall=True)
@@ -75,13 +76,13 @@ class Implicit:
         """Conjugate gradients, preconditioned as if the columns were centred and scaled."""
         mean, movable = self._mean.copy(), self._variance > 0
         inverse = np.where(movable if free is None else movable & free, 1 / self._variance, 0)
-        if self.core:
-            mean[self.core[0]] = 0
+        if self.ill_conditioned:
+            mean[self.ill_conditioned[0]] = 0
 
         def precondition(residual: np.ndarray) -> np.ndarray:
             step = (residual - mean * residual[-1]) * inverse
-            if self.core:
-                places, curvature = self.core
+            if self.ill_conditioned:
+                places, curvature = self.ill_conditioned
                 step[places] = curvature.solve(
                     residual[places], None if free is None else free[places]
                 )
@@ -106,7 +107,7 @@ class Implicit:
         done = compiled(sweep)(*cells, shares, facts + limits, target, float(slack))
         if self.intercept:
             target[-1] -= gradient[-1] / self.diagonal[-1] + np.dot(mean, target - theta)
-        return target, done and not self.core
+        return target, done and not self.ill_conditioned
 
     def _stepped(self, gradient: np.ndarray, theta: np.ndarray, penalty: Penalty) -> np.ndarray:
         rate = np.where(self.diagonal > 0, 1 / self.diagonal, 0)

@@ -116,13 +116,13 @@ class Loss:
         return _cost(self.formula, names, None if self.is_in_residual else self.link)
 
     @cached_property
-    def is_uniform(self) -> bool:
+    def is_residual_only(self) -> bool:
         """Whether it depends on the residual alone, and so is the same curve for every row."""
         return self.is_in_residual and not (self.columns or self.cost.uses_y)
 
     @property
     def may_level_off(self) -> bool:
-        return not self.cost.joins
+        return self.link != IDENTITY or not self.cost.joins
 
     def curve(self, y: Any = 0.0, data: Mapping[str, Any] | None = None) -> Curve:
         """The loss of rows with these targets. A threshold that is still automatic is taken as for
@@ -155,15 +155,15 @@ class Loss:
         return block.y - self.prediction(block, theta)
 
     def kinks(self, block: Block | None = None) -> list[shape.Kink]:
-        """A uniform loss needs no block."""
-        if self.is_uniform or block is None:
-            return _uniform(self).kinks
+        """A loss of the residual alone needs no block."""
+        if self.is_residual_only or block is None:
+            return _shape_of(self).kinks
         return shape.kinks(self.on(block))
 
     def has_kinks(self, rows: Rows) -> bool:
         """Refuses a loss that no descent can minimise in some row."""
-        if self.is_uniform or not self.cost.joins:
-            return self.is_uniform and bool(self.kinks())
+        if self.is_residual_only or not self.cost.joins:
+            return self.is_residual_only and bool(self.kinks())
 
         def count(block: Block) -> tuple[int]:
             block = block.present()
@@ -173,18 +173,18 @@ class Loss:
         return bool(rows.sum(count)[0])
 
     def is_convex(self, block: Block | None = None) -> bool:
-        """A uniform loss needs no block, and a few rows of one tell for any other."""
-        if self.is_uniform or block is None:
-            return _uniform(self).is_convex
+        """A loss of the residual alone needs no block, and a few rows of one tell for any other."""
+        if self.is_residual_only or block is None:
+            return _shape_of(self).is_convex
         return shape.is_convex(self.on(block.thinned(16)))
 
     @property
     def constant_curvature(self) -> float | None:
         """None unless the loss is just a multiple of r^2."""
-        return _uniform(self).constant_curvature if self.is_uniform else None
+        return _shape_of(self).constant_curvature if self.is_residual_only else None
 
     def falls_forever(self) -> bool:
-        return self.is_uniform and _uniform(self).falls_forever
+        return self.is_residual_only and _shape_of(self).falls_forever
 
     def require(self, available: Collection[str]) -> None:
         for name in self.columns:
@@ -276,8 +276,8 @@ def _from_formula(text: str) -> Loss:
         raise InputError(
             f"The loss {excerpt(text)} does not depend on the residual r or the prediction p.{hint}"
         )
-    if loss.is_uniform:
-        _uniform(loss)
+    if loss.is_residual_only:
+        _shape_of(loss)
     return loss
 
 
@@ -336,7 +336,7 @@ class _Shape(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _uniform(loss: Loss) -> _Shape:
+def _shape_of(loss: Loss) -> _Shape:
     curve = loss.curve()
     with np.errstate(all="ignore"):
         shape.check_joins(curve)

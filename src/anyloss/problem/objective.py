@@ -12,11 +12,13 @@ from anyloss.problem.penalty import Penalty
 
 class Hessian(NamedTuple):
     """That of the loss, in whatever form its objective keeps it. `level` is the mean curvature.
-    If the true one is `indefinite`, that is kept too, and `matrix` counts concave rows as flat."""
+    If the true one is `indefinite`, that is kept too, and `matrix` counts concave rows as flat.
+    `theta` is where it was measured, if that is kept."""
 
     matrix: Any
     level: float
     indefinite: Any = None
+    theta: np.ndarray | None = None
 
 
 class Point(NamedTuple):
@@ -40,6 +42,13 @@ class Step(NamedTuple):
     decrease: float
     hessian: Hessian
     curvature: Curvature
+
+
+def as_share(decrease: float, magnitude: float) -> float:
+    """What is left to remove, as a gap."""
+    if magnitude:
+        return decrease / magnitude
+    return math.inf if decrease else 0.0
 
 
 class Objective(ABC):
@@ -93,6 +102,10 @@ class Objective(ABC):
     def noise(self, point: Point) -> float:
         """How far off the value may be."""
         return 1e-12 * abs(point.value)
+
+    def drift(self, point: Point, hessian: Hessian) -> float:
+        """By what factor the curvature may have fallen since the Hessian was measured."""
+        return 1.0
 
     def is_safe(self, point: Point, step: Step) -> bool:
         """Whether the last step may be taken without evaluating where it ends."""

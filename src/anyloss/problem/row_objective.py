@@ -11,14 +11,16 @@ from anyloss.problem.curvature import Curvature, Multiple
 from anyloss.problem.dependencies import EPSILON, factor_of
 from anyloss.problem.geometry import Geometry
 from anyloss.problem.implicit import Implicit
-from anyloss.problem.objective import Hessian, Objective, Point, Step
+from anyloss.problem.objective import Hessian, Objective, Point, Step, as_share
 from anyloss.problem.passes import RowLoss, curvatures, point_of, undefined
 from anyloss.problem.penalty import Penalty
+from anyloss.problem.typical import WILD
 from anyloss.rows import Block, Rows
 
 _FEW_PRODUCTS = 2**20  # a pass that makes no more than this is mostly overhead
 _LEAST_PRICE = 1.6  # on a long table, for the residuals, the curvatures and scaling the rows
 _LEAST_LEVEL = 1e-6  # of the slopes' size over the predictions', for where no row is curved
+_MAX_DRIFT = 30.0  # of eta, by when the gap is within rounding
 _FAR = 1e3  # times the model: far enough along it for a separated row's slope to vanish
 _TOWARDS_FLAT = (0.0, 0.01, 0.1, 0.5, 1.0)
 _SADDLE_STEPS = (1.0, -1.0, 0.1, -0.1, 0.01, -0.01)
@@ -82,12 +84,15 @@ class RowObjective(Objective):
         for share in _TOWARDS_FLAT:
             point = self.evaluate(theta + share * (flat - theta) if share else theta)
             if point.is_finite:
-                return point
+                return self._clear_of_wild_rows(point)
         raise undefined(self.rows, self.loss, flat)
 
     def guess(self, point: Point) -> Hessian:
-        glance = self.geometry.glance
-        level = curvatures(self.loss.at(glance, point.theta), glance).sum() / glance.census()[1]
+        sample_block = self.geometry.sample_block
+        level = (
+            curvatures(self.loss.at(sample_block, point.theta), sample_block).sum()
+            / sample_block.census()[1]
+        )
         return Hessian(None, self._floored(level, point))
 
     def curvature(self, hessian: Hessian, damping: float) -> Curvature:
@@ -95,10 +100,13 @@ class RowObjective(Objective):
         if geometry.curvature is None:
             rows = level * geometry.weights
             rows = rows if hessian.matrix is None else hessian.matrix + damping * rows
-            core = geometry.core and (geometry.core[0], Multiple(geometry.core[1], level))
+            ill_conditioned = geometry.ill_conditioned and (
+                geometry.ill_conditioned[0],
+                Multiple(geometry.ill_conditioned[1], level),
+            )
             columns = geometry.columns if penalty.is_nonsmooth else None
             intercept = geometry.scaling.intercept
-            return Implicit(self.rows, rows, 2 * penalty.l2, intercept, columns, core)
+            return Implicit(self.rows, rows, 2 * penalty.l2, intercept, columns, ill_conditioned)
         if hessian.matrix is None and not penalty.has_ridge:
             return Multiple(geometry.curvature, level)
         return self._factored(hessian, damping)
@@ -117,11 +125,18 @@ class RowObjective(Objective):
             rounding += step.hessian.level * (EPSILON * self.unit) ** 2
         if step.decrease <= rounding:
             return 0.0
-        return step.decrease / magnitude if magnitude else math.inf
+        return as_share(step.decrease, magnitude)
 
     def noise(self, point: Point) -> float:
         of_predictions = 16 * EPSILON * self.size(point.theta) * math.sqrt(point.mean_squared_slope)
         return super().noise(point) + of_predictions
+
+    def drift(self, point: Point, hessian: Hessian) -> float:
+        """Under a link, a row's curvature falls by up to e for each unit that its eta moves."""
+        if self.geometry.typical.is_in_residual or point.hessian is hessian:
+            return 1.0
+        move = point.theta - (self.geometry.flat if hessian.theta is None else hessian.theta)
+        return math.exp(min(self.geometry.sample_block.matrix.furthest(move), _MAX_DRIFT))
 
     def is_safe(self, point: Point, step: Step) -> bool:
         """It is not, if it is a long one along a direction in which the loss is nearly flat."""
@@ -153,6 +168,16 @@ class RowObjective(Objective):
                 return there
         return None
 
+    def _clear_of_wild_rows(self, point: Point) -> Point:
+        """A gradient is at most its column's scale times the slopes'. Past that, it comes from a
+        wild value that the scale left out, and whose row is best served by a coefficient of 0."""
+        most = WILD * self.geometry.scale * math.sqrt(point.mean_squared_slope)
+        is_wild = abs(point.gradient - self.penalty.gradient(point.theta)) > most
+        if not point.theta[is_wild].any():
+            return point
+        there = self.evaluate(self.penalty.feasible(np.where(is_wild, 0.0, point.theta)))
+        return there if there.is_finite and there.value < point.value else point
+
     def _hessian(self, point: Point, signed: bool) -> Hessian:
         rows, loss, theta = self.rows, self.loss, point.theta
         found = None if self.geometry.gram is None else self.geometry.dependencies
@@ -164,7 +189,7 @@ class RowObjective(Objective):
 
         matrix, total = rows.sum(terms, tall=found is not None)
         matrix = rows.scattered(matrix) if found is None else matrix / rows.weight
-        return Hessian(matrix, self._floored(total / rows.weight, point))
+        return Hessian(matrix, self._floored(total / rows.weight, point), theta=theta)
 
     def _floored(self, level: float, point: Point) -> float:
         of_slopes = math.sqrt(point.mean_squared_slope) / (self.unit + self.size(point.theta))

@@ -35,7 +35,7 @@ def may_mislead(geometry: Geometry) -> bool:
     inflation = factor_of(geometry.curvature).inflation
     if not (geometry.dependencies.is_full_rank and inflation < _SINGULAR):
         return True
-    return bool(_leverage(_sketch(geometry), geometry.glance).max() >= 2 * _limit(geometry))
+    return bool(_leverage(_sketch(geometry), geometry.sample_block).max() >= 2 * _limit(geometry))
 
 
 def enriched(geometry: Geometry, sample: Block) -> tuple[Block, np.ndarray] | None:
@@ -45,21 +45,23 @@ def enriched(geometry: Geometry, sample: Block) -> tuple[Block, np.ndarray] | No
     Any row outside the sample's span is among them, so the two have the same rank.
     """
     rows, sketch = geometry.rows, _sketch(geometry)
-    seen = _leverage(sketch, geometry.glance)
+    seen = _leverage(sketch, geometry.sample_block)
     limit = max(_limit(geometry), quantile(seen, 0.98 * len(seen)))
     most = max(int(min(_MAX_SHARE * rows.n, 2 * _MAX_CELLS * rows.n / rows.size)), len(sample))
 
     def heaviest(block: Block) -> tuple[_Capped]:
-        heavy = block.take(np.flatnonzero(~(_leverage(sketch, block) <= limit)))
-        return (_Capped([heavy], len(heavy), most),)
+        high_leverage = block.take(np.flatnonzero(~(_leverage(sketch, block) <= limit)))
+        return (_Capped([high_leverage], len(high_leverage), most),)
 
     (found,) = rows.sum(heaviest)
     if found.count > most:
         return None
-    heavy = joined(found.blocks)
-    light = ~among(sample.places, heavy.places)
-    stands_for = (rows.n - len(heavy)) / max(int(light.sum()), 1)
-    return joined([sample.with_weights(sample.weighted(stands_for * light)), heavy]), heavy.places
+    high_leverage = joined(found.blocks)
+    light = ~among(sample.places, high_leverage.places)
+    stands_for = (rows.n - len(high_leverage)) / max(int(light.sum()), 1)
+    return joined(
+        [sample.with_weights(sample.weighted(stands_for * light)), high_leverage]
+    ), high_leverage.places
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,13 @@ class _Capped:
 
 
 def _limit(geometry: Geometry) -> float:
-    return max(len(geometry.glance) / _ENOUGH_ROWS, 12 * len(geometry.scale))
+    return max(len(geometry.sample_block) / _ENOUGH_ROWS, 12 * len(geometry.scale))
 
 
 def _sketch(geometry: Geometry) -> np.ndarray:
     """A row's leverage is its squared length on whitened columns. Its square along one random
-    direction estimates that, for less than an ordinary pass."""
+    direction estimates that, for less than an ordinary pass. Directions that the sample lacks are
+    magnified, so that any row outside its span counts as one of high leverage."""
     assert geometry.curvature is not None
     found, rows = geometry.dependencies, geometry.rows
     draws = scrambled(np.arange(len(geometry.scale))) - 0.5

@@ -17,7 +17,8 @@ _REACH = 40.0  # of arcsinh, which covers 1e17 either way
 
 
 class Typical(NamedTuple):
-    """`constant` is about the best eta for every row, and `unit` the size of an ordinary eta.
+    """`constant` is about the best eta for every row, less the usual `offset`, and `unit` the size
+    of an ordinary eta.
     Targets outside `low` to `high` are wild. A fit that leaves next to no noise is judged as if
     eta had this much `least_noise`, or a row that is separated would keep it going for ever.
     The loss may be off by `cancellation` times its curvature, as a deviance is: that is a small
@@ -29,20 +30,26 @@ class Typical(NamedTuple):
     high: float = math.inf
     least_noise: float = 0.0
     cancellation: float = 0.0
+    offset: float = 0.0
 
     @classmethod
     def of(cls, loss: Loss, block: Block) -> "Typical":
         block = block.thinned(_ROWS)
         if not loss.is_in_residual:
             constant = _best_constant(loss, block)
-            unit = abs(constant) or 1.0
+            offset = median(_offset(block))
+            unit = max(abs(constant), abs(offset)) or 1.0
             noise, cancellation = _LEAST_NOISE * min(unit, 1.0), _TERM_ROUNDING * (1 + unit)
-            return cls(constant, unit, least_noise=noise, cancellation=cancellation)
+            return cls(constant, unit, -math.inf, math.inf, noise, cancellation, offset)
         y = block.target
         middle = median(y)
         reach = WILD * _usual_size(y - middle) or math.inf
         low, high = middle - reach, middle + reach
         return cls(float(y.clip(low, high).sum()) / len(y), _usual_size(y) or 1.0, low, high)
+
+    @property
+    def is_in_residual(self) -> bool:
+        return not self.least_noise
 
     def slope_and_curvature(self, loss: Loss, block: Block) -> tuple[float, float]:
         """The size of the loss's slope at the constant, and its `secant_curvature` there."""

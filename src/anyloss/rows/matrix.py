@@ -89,6 +89,20 @@ class Matrix:
         difference -= self._times(theta[:-1])
         return difference
 
+    def furthest(self, theta: np.ndarray) -> float:
+        """The largest size in X @ theta, or in the entries of theta for any category's levels, of
+        which these rows may lack the rare ones."""
+        stored = self._as_stored(theta[: self.width])
+        spans = (
+            span for span, part in self._spans() if isinstance(part, Coded) and part.values is None
+        )
+        return float(
+            max(
+                abs(each).max(initial=0)
+                for each in (self.times(theta), *(stored[s] for s in spans))
+            )
+        )
+
     def transposed(self, v: np.ndarray) -> np.ndarray:
         """X'v."""
         X = self.worked_out()

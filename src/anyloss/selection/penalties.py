@@ -51,8 +51,10 @@ def choose(
     rows, unit = problem.rows, problem.penalty
     problem = replace(problem, loss=with_pilot_threshold(rows, problem.loss, problem.intercept))
     start, strongest = _flat_model(problem)
-    glance = rows.sample(_ROWS)
-    level = Typical.of(problem.loss, glance).slope_and_curvature(problem.loss, glance)[1]
+    sample_block = rows.sample(_ROWS)
+    level = Typical.of(problem.loss, sample_block).slope_and_curvature(problem.loss, sample_block)[
+        1
+    ]
     grids = {
         "l1": strongest * np.geomspace(1, 1e-4 if rows.n > rows.p else 1e-2, _STEPS),
         "l2": level * np.geomspace(1e3, 1e-7, _STEPS),
@@ -130,7 +132,7 @@ def _flat_model(problem: Problem) -> tuple[np.ndarray, float]:
 def _follower(problem: Problem, folds: list[Fold]) -> _Follower:
     rows = problem.rows
     if problem.loss.constant_curvature and rows.p <= min(rows.n // 2, _MAX_MOMENT_COLUMNS):
-        return _FromMoments(problem, survey(problem, whole=True, exact=True), folds)
+        return _FromMoments(problem, survey(problem, all_rows=True, must_factor=True), folds)
     return _BySolvers(problem, folds)
 
 
@@ -150,8 +152,8 @@ class _BySolvers:
         self.baselines = np.array(
             [_mean(test, lambda b: loss.at(b, start).value()) for test in self._tests]
         )
-        glance = rows.with_ones(problem.intercept).sample(_ROWS)
-        self.scale = float(np.nan_to_num(np.median(abs(loss.at(glance, start).value()))))
+        sample_block = rows.with_ones(problem.intercept).sample(_ROWS)
+        self.scale = float(np.nan_to_num(np.median(abs(loss.at(sample_block, start).value()))))
 
     def __call__(self, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
         loss, start = self._loss, self._start

@@ -28,16 +28,16 @@ def solve(
     problem: Problem, tol: float, max_iter: int | None = None, watch: Watch | None = None
 ) -> Fit:
     solver = solver_for(problem)
-    steps = _polished(_from_start(problem, solver, tol), tol)
+    steps = _last_within_tol(_from_start(problem, solver, tol), tol)
     run = descend(steps, tol=tol, max_iter=max_iter or MAX_ITER, watch=watch)
     fit = Fit.of(problem, run, solver.loss, solver.notices())
-    if problem.loss.is_uniform or not fit.converged:
+    if problem.loss.is_residual_only or not fit.converged:
         return fit
     return replace(fit, separated=solver.separated(problem.penalty))
 
 
 def solver_for(problem: Problem) -> Solver:
-    """Each of the first three makes the problem simpler, and hands it on."""
+    """RowSpace, Linearising and WorkingSet each make the problem simpler, and hand it on."""
     if is_wide(problem):
         return RowSpace(problem, solver_for)
     if _is_linearised(problem):
@@ -48,17 +48,17 @@ def solver_for(problem: Problem) -> Solver:
 
 
 def _is_linearised(problem: Problem) -> bool:
-    """A deviance is made for its link, and Newton's method takes the two as one. A loss of the
-    residual has kinks, a threshold or a scale in y's own units, which a tangent keeps."""
+    """Gauss-Newton is used under a link, if the loss has kinks or depends only on the residual.
+    A deviance is made for its link, and Newton's method takes the two as one."""
     loss = problem.loss.with_link(IDENTITY)
-    return problem.loss.link != IDENTITY and (loss.is_uniform or loss.has_kinks(problem.rows))
+    return problem.loss.link != IDENTITY and (loss.is_residual_only or loss.has_kinks(problem.rows))
 
 
 def _direct_solver(problem: Problem) -> Solver:
     if problem.loss.has_kinks(problem.rows):
-        return Kinked(problem, survey(problem, exact=True))
+        return Kinked(problem, survey(problem, must_factor=True))
     is_squared = problem.loss.constant_curvature is not None
-    geometry = survey(problem, whole=is_squared and problem.rows.p <= MAX_GRAM_COLUMNS)
+    geometry = survey(problem, all_rows=is_squared and problem.rows.p <= MAX_GRAM_COLUMNS)
     if is_squared and not geometry.is_sampled:
         return Squared(problem, geometry)
     return Smooth(problem, geometry)
@@ -82,7 +82,7 @@ def _from_start(problem: Problem, solver: Solver, tol: float) -> Iterator[Iterat
     yield from steps
 
 
-def _polished(iterates: Iterator[Iterate], tol: float) -> Iterator[Iterate]:
+def _last_within_tol(iterates: Iterator[Iterate], tol: float) -> Iterator[Iterate]:
     """With the iterates that are within `tol` folded into the last of them."""
     held: list[Iterate] = []
     for iterate in iterates:

@@ -8,6 +8,7 @@ T = TypeVar("T")
 
 MAX_TRIALS = 60
 _DECREASE = 1e-4
+_DECREASE_IF_OVERSHOT = 0.1  # or, as on abs(r)^1.5, each step would land opposite the last
 _FLATTENING = 0.7
 
 
@@ -33,8 +34,10 @@ def search(
     length = min(1.0, longest)
     for _ in range(MAX_TRIALS):
         trial = at(length)
-        lower = trial.value <= start.value + min(_DECREASE * length * start.slope, -noise)
-        level = trial.value <= start.value + noise and trial.slope <= -_FLATTENING * start.slope
+        overshoots = trial.slope > -_FLATTENING * start.slope
+        share = _DECREASE_IF_OVERSHOT if overshoots else _DECREASE
+        lower = trial.value <= start.value + min(share * length * start.slope, -noise)
+        level = trial.value <= start.value + noise and not overshoots
         if not (math.isfinite(trial.value + trial.slope) and (lower or level)):
             far = trial
         elif trial.slope < _FLATTENING * start.slope and length < longest:

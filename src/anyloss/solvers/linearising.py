@@ -8,34 +8,34 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
 from anyloss.keys import OFFSET
 from anyloss.problem.geometry import MAX_HELD, Geometry
 from anyloss.problem.links import IDENTITY, LINKS
-from anyloss.problem.losses import Loss, resolve
-from anyloss.problem.objective import Point
+from anyloss.problem.losses import Loss
+from anyloss.problem.objective import Point, as_share
 from anyloss.problem.passes import change
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.row_objective import RowObjective
 from anyloss.rows import Block, Rows, materialised
 from anyloss.rows.arrays import Positions
-from anyloss.solvers import starting
+from anyloss.solvers import separation, starting
 from anyloss.solvers.continuation import continuation
 from anyloss.solvers.loop import Iterate, NoMinimum, last
-from anyloss.solvers.newton import State
+from anyloss.solvers.newton import State, seems_endless
 from anyloss.solvers.solver import Solver, SolverFor, Surveyed
+from anyloss.solvers.starting import ROUGH
 from anyloss.solvers.threshold import Threshold
 
-_ROUGH = 1e-4  # the gap that will do for a start
 _POOR, _GOOD = 0.25, 0.75  # shares of the promised decrease, as in any trust-region method
 _AMPLE = 1.25  # a step that gains this much more than it promised may be worth doubling
 _LEAST_STIFFNESS = 1e-6
 _MAX_MOVE = 5.0  # of eta in one step; no tangent says anything of what lies further off
 _MAX_TRIALS = 60
-_MAX_ROUNDS = 500
 
 
 class Linearising(Surveyed):
@@ -45,15 +45,15 @@ class Linearising(Surveyed):
         self._stiffness = 0.0
         self._solved: tuple[Solver, np.ndarray] | None = None  # the last round's, and its model
 
-    def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
+    def descent(self, penalty: Penalty, tol: float, polish_tol: float) -> Iterator[Iterate]:
         geometry, loss, state = self.geometry, self.problem.loss, State(self.theta)
         if self._is_new and self.problem.start is None:
             state = self._own_start(penalty)
         method = partial(self._rounds, geometry.rows, penalty)
         if not loss.tuning:
-            yield from method(loss, state, aim)
+            yield from method(loss, state, polish_tol)
             return
-        schedule = Threshold(geometry, geometry.rows, loss, aim, state.x, self._threshold)
+        schedule = Threshold(geometry, geometry.rows, loss, polish_tol, state.x, self._threshold)
         for reached in continuation(method, schedule, state):
             self._threshold, self.loss = schedule.value, schedule.loss
             yield reached
@@ -63,18 +63,20 @@ class Linearising(Surveyed):
         (solver, theta), link = self._solved, LINKS[self.loss.link]
         return solver.slopes() * self.geometry.rows.vector(lambda b: link.slope(b.eta(theta)))
 
+    def separated(self, penalty: Penalty) -> np.ndarray | None:
+        found = separation.at_edge(self.geometry, self.loss, self.theta, self._held(penalty))
+        return found if found.any() else super().separated(penalty)
+
     def _own_start(self, penalty: Penalty) -> State:
         geometry, loss = self.geometry, self.problem.loss
         state = State(
             starting.own_start(RowObjective(geometry, geometry.rows, loss, penalty), loss)
         )
-        if not (unlinked := loss.with_link(IDENTITY)).is_uniform or unlinked.is_convex():
+        if not (unlinked := loss.with_link(IDENTITY)).is_residual_only or unlinked.is_convex():
             return state
-        rows = starting.without_leverage(geometry.sample, geometry.glance)
-        schedule = Threshold(
-            geometry, rows, resolve("huber").with_link(loss.link), _ROUGH, state.x, None
+        return starting.resistant(
+            geometry, loss.link, state.x, lambda rows: partial(self._rounds, rows, penalty)
         )
-        return last(continuation(partial(self._rounds, rows, penalty), schedule, state))
 
     def _rounds(
         self, rows: Rows, penalty: Penalty, loss: Loss, start: State, tol: float
@@ -84,7 +86,7 @@ class Linearising(Surveyed):
         can."""
         geometry, theta, gap = self.geometry, start.x, 1.0
         objective = RowObjective(geometry, rows, loss, penalty)
-        for count in range(_MAX_ROUNDS):
+        for taken in count():
             point = objective.begin(theta)
             theta, metric = point.theta, _metric(objective, point.theta)
             tangent, stiffness = _tangent(rows, loss.link, theta), self._stiffness
@@ -92,7 +94,7 @@ class Linearising(Surveyed):
             solver = self._solver_for(
                 Problem(tangent, loss.with_link(IDENTITY), False, limited, theta)
             )
-            inner_tol = max(min(gap, _ROUGH) ** 2, tol / 4)
+            inner_tol = max(min(gap, ROUGH) ** 2, tol / 4)
             reached = last(solver.steps(limited, inner_tol, polish=False))
             self._solved = solver, theta
 
@@ -102,13 +104,13 @@ class Linearising(Surveyed):
             if share and (gap > tol or stiffness):
                 target, ratio = _searched(objective, theta, reached.x, promised)
             # A ridge that the step has not borne out may be hiding what is left.
-            is_hidden = target is not None and stiffness and ratio >= _GOOD and gap <= _ROUGH**2
+            is_hidden = target is not None and stiffness and ratio >= _GOOD and gap <= ROUGH**2
             yield State(theta, point.value, math.nan if is_hidden else gap)
             if target is None and tol < reached.gap <= inner_tol:  # it was only solved too roughly
                 continue
             if target is None or (gap <= tol and not is_hidden):
                 return
-            if count % 4 == 3 and gap > 0.01 and objective.is_endless(point):
+            if seems_endless(objective, point, taken, gap):
                 raise NoMinimum
             if ratio >= _GOOD:
                 self._stiffness = stiffness / 4 if stiffness > _LEAST_STIFFNESS else 0.0
@@ -130,11 +132,11 @@ def _metric(objective: RowObjective, theta: np.ndarray) -> np.ndarray:
 def _share(objective: RowObjective, point: Point, target: np.ndarray, decrease: float) -> float:
     """Of the objective. Wild rows and constants swell its value, and leave its slopes alone."""
     slope = math.sqrt(point.mean_squared_slope)
-    rounding = objective.geometry.rounding(point.theta)
+    rounding = objective.geometry.roundoff(point.theta)
     if decrease <= slope * rounding or objective.size(target - point.theta) <= 16 * rounding:
         return 0.0
     magnitude = min(abs(point.value), slope + objective.penalty.value(point.theta))
-    return decrease / magnitude if magnitude else math.inf
+    return as_share(decrease, magnitude)
 
 
 def _searched(
@@ -150,7 +152,7 @@ def _searched(
     def gain(length: float) -> float:
         return -change(objective.rows, objective.loss, penalty, theta, at(length))
 
-    longest = _MAX_MOVE / max(float(abs(objective.geometry.glance.times(step)).max()), 1e-300)
+    longest = _MAX_MOVE / max(float(abs(objective.geometry.sample_block.times(step)).max()), 1e-300)
     gained = gain(length := min(1.0, longest))
     ratio = gained / (length * promised)
     while ratio > _AMPLE and 2 * length <= longest and (further := gain(2 * length)) > gained:

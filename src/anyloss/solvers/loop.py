@@ -18,7 +18,9 @@ _MAX_UNWATCHED = 500
 
 @dataclass(slots=True)
 class Iterate:
-    """A point on the way. `gap` is the share of the objective left to remove, or NaN if unknown."""
+    """A point on the way. `gap` is the share of the objective left to remove, or NaN if unknown.
+    Where wild rows or a constant swell the objective, it is a share of what that would be without.
+    """
 
     x: np.ndarray
     objective: float
@@ -54,8 +56,9 @@ class NoMinimum(Stop):
         super().__init__(
             Outcome.NO_MINIMUM,
             "The loss has no minimum on these rows: it keeps falling as the coefficients grow. "
-            "That happens when the columns separate the targets completely, or the loss has the "
-            "wrong sign. Add l2 or bounds, or check the loss.",
+            "That happens when the columns separate the targets completely, the best prediction is "
+            "at or past the edge of the link's range, or the loss has the wrong sign. Add l2 or "
+            "bounds, or check the loss.",
         )
 
 
@@ -116,7 +119,7 @@ def last(iterates: Iterable[AnyIterate]) -> AnyIterate:
 
 
 def _describe(outcome: Outcome, count: int, gap: float) -> str:
-    after = f"after {count:,} iteration{'s' * (count != 1)}"
+    after = f"after {count:,} iteration{'' if count == 1 else 's'}"
     left = f" (gap {gap:.2g})" if gap == gap else ""
     match outcome:
         case Outcome.CONVERGED:

@@ -20,8 +20,12 @@ from anyloss.solvers.memory import Memory
 
 _CHEAP = 1.0  # a Hessian that costs no more gradients than this is measured at every step
 _LEAST_DAMPING = 1e-10
+_FIRST_DAMPING = 1e-5  # less would not change a step that has just failed
 _SHORT = 0.2  # a step cut to less than this share shows that the Hessian misleads
 _LEAST_MARGIN = 2.0  # on a gap that is measured by a Hessian from other rows or another point
+_BOTTOMLESS = 1e150  # a value whose square would overflow
+_CUT_OFF, _UNMOVED = 1e-6, 1e-13  # shares of a step and of the point: both small means no progress
+_FAR_FROM_MINIMUM = 0.01  # as a gap
 _ENDLESS = 1e20  # times the size of the start
 
 
@@ -57,7 +61,11 @@ class State(Iterate):
 
 
 def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
-    """The points from the start on, until the gap is within `tol` or no step helps."""
+    """The points from the start on, until the gap is within `tol` or no step helps.
+
+    The gap is the decrease that Newton's step promises, as a share of the objective. If the Hessian
+    is from a sample or an earlier point, it is multiplied by a margin for how wrong that may be.
+    """
     price, estimate = objective.hessian_price, start.estimate
     point = objective.begin(objective.penalty.feasible(start.x))
     if price <= _CHEAP:
@@ -71,7 +79,7 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
             estimate, margin, gaps = estimate.renewed(point.hessian), 1.0, []
         estimate = estimate.prepared(objective)
         step = _step(objective, point, estimate, tol)
-        gap = margin * objective.gap(point, step)
+        gap = max(margin, objective.drift(point, step.hessian)) * objective.gap(point, step)
         if gap <= tol and estimate.damping > _LEAST_DAMPING:
             estimate = estimate.damped(_LEAST_DAMPING)  # it hides what is left where all is flat
             continue
@@ -83,7 +91,7 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
             point = objective.with_hessian(lower)
             continue
         yield State(point.theta, point.value, gap, estimate)
-        if taken % 4 == 3 and gap > 0.01 and objective.is_endless(point):
+        if seems_endless(objective, point, taken, gap):
             raise NoMinimum
         trial = _search(objective, point, step, far)
         if not trial.length and (price == math.inf or (point.hessian and estimate.damping >= 1)):
@@ -93,6 +101,17 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
         gaps.append(gap)
         if point.hessian is None and _is_stale(objective, trial.length, gaps, tol):
             point = objective.with_hessian(point)
+
+
+def with_hessian(objective: Objective, state: State) -> State:
+    """A start that brings this objective's Hessian to another, as a sample's to its table."""
+    hessian = objective.evaluate(state.x, 2).hessian
+    return State(state.x, estimate=Estimate(hessian, state.estimate.damping))
+
+
+def seems_endless(objective: Objective, point: Point, taken: int, gap: float) -> bool:
+    """The test costs a pass, so it is made on every fourth step, and only far from a minimum."""
+    return taken % 4 == 3 and gap > _FAR_FROM_MINIMUM and objective.is_endless(point)
 
 
 def _is_stale(objective: Objective, length: float, gaps: list[float], tol: float) -> bool:
@@ -139,10 +158,10 @@ def _search(objective: Objective, point: Point, step: Step, far: float) -> Trial
     longest = 1.0 if penalty.is_nonsmooth or not size else far / size
     noise = objective.noise(point) + objective.cancellation * step.hessian.level
     trial = search(at, here, noise, longest)
-    if trial.length * size > far / 2 or trial.value < -1e150:
+    if trial.length * size > far / 2 or trial.value < -_BOTTOMLESS:
         raise NoMinimum
     # Against the edge of where the loss is defined, steps shrink to nothing without failing.
-    is_lost = trial.length < 1e-6 and trial.length * size <= 1e-13 * objective.size(theta)
+    is_lost = trial.length < _CUT_OFF and trial.length * size <= _UNMOVED * objective.size(theta)
     return here if is_lost else trial
 
 
@@ -150,7 +169,9 @@ def _learned(estimate: Estimate, point: Point, trial: Trial[Point], penalty: Pen
     """After a step: more damping if it was cut short, less if it was not, and one more pair."""
     length, there = trial.length, trial.point
     if length < _SHORT:
-        estimate = estimate.damped(min(max(estimate.damping, 1e-5) / max(length, 1e-3), 1.0))
+        estimate = estimate.damped(
+            min(max(estimate.damping, _FIRST_DAMPING) / max(length, 1e-3), 1.0)
+        )
     elif length >= 1:
         estimate = estimate.damped(max(estimate.damping / (10 * length), _LEAST_DAMPING))
     if penalty.is_nonsmooth:

@@ -15,11 +15,13 @@ from anyloss.columns import listed
 from anyloss.problem.curvature import Factored
 from anyloss.problem.dependencies import Dependencies
 from anyloss.problem.geometry import Geometry
+from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss
 from anyloss.rows import Block, Rows
 
 _SPENT = 0.05  # of the mean slope; even a loose tolerance takes a separated row's below this
 _PROBES = np.geomspace(1e-3, 1e3, 7)  # how far to look along a row's loss, against its argument
+_AT_EDGE = 1e-6  # of the least positive y: a prediction that moves by less has stopped moving
 _LEFT = 1e-7  # a larger share of a column is more than the rounding of a difference
 _MOVED = 1e-6  # of the way that the fit has run off; a row that moves less owes that to rounding
 
@@ -31,17 +33,15 @@ def separated(
 
     `theta` is in the geometry's coordinates. A penalty or a bound keeps those that are `held`.
     """
-    glance, rows = geometry.glance, geometry.rows
+    sample_block, rows = geometry.sample_block, geometry.rows
     free = np.ones(len(theta), bool) if held is None else ~held
-    if loss.is_uniform or loss.cost.is_polygonal or not free[: rows.p].any():
+    if loss.is_residual_only or loss.cost.is_polygonal or not free[: rows.p].any():
         return np.zeros_like(free)
-    slope = glance.total(abs(loss.at(glance, theta).slope())) / glance.census()[1]
+    slope = sample_block.total(abs(loss.at(sample_block, theta).slope())) / sample_block.census()[1]
     spent = _Spent(loss, theta, _SPENT * slope)
     if geometry.gram is None:
         return free & _single_columns(rows, spent)
-    # What aliasing or a penalty settles is no direction to run off in.
-    pinned = ~free | geometry.dependencies.idle
-    ridge = pinned * np.where(geometry.scale > 0, geometry.scale**2, 1.0)
+    ridge = _pins(geometry, free)
     if _is_determined_without(geometry, spent.is_flat, ridge):
         return np.zeros_like(free)
     found, before = _left_open(geometry, rows, spent.way, ridge), math.inf
@@ -52,6 +52,28 @@ def separated(
         spent = replace(spent, trials=(*spent.trials, run - found.smallest(run)))
         found = _left_open(geometry, rows, spent.way, ridge)
     return free & found.undetermined(geometry.scaling.intercept, geometry.scaling.shift)
+
+
+def at_edge(geometry: Geometry, loss: Loss, theta: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The same for a loss of the residual under a link: the coefficients that bear only on rows
+    whose predictions have reached the edge of the link's range, as a median of zero makes them."""
+    rate, sample_block = LINKS[loss.link].slope, geometry.sample_block
+    least = _AT_EDGE * float(sample_block.y.min(where=sample_block.y > 0, initial=math.inf))
+
+    def is_at_edge(block: Block) -> np.ndarray:
+        return rate(block.eta(theta)) <= least
+
+    ridge = _pins(geometry, ~held)
+    if geometry.gram is None or _is_determined_without(geometry, is_at_edge, ridge):
+        return np.zeros_like(held)
+    found = _left_open(geometry, geometry.rows, is_at_edge, ridge)
+    return ~held & found.undetermined(geometry.scaling.intercept, geometry.scaling.shift)
+
+
+def _pins(geometry: Geometry, free: np.ndarray) -> np.ndarray:
+    """A ridge on what aliasing or a penalty settles, which is no direction to run off in."""
+    pinned = ~free | geometry.dependencies.idle
+    return pinned * np.where(geometry.scale > 0, geometry.scale**2, 1.0)
 
 
 def notice(names: Sequence[str], base_levels: Sequence[str]) -> str:

@@ -55,17 +55,17 @@ class Surveyed(Solver):
                 self.theta = geometry.dependencies.smallest(self.theta)
 
     def steps(self, penalty: Penalty, tol: float, polish: bool = True) -> Iterator[Iterate]:
-        aim = min(tol, _POLISHED) if polish and self.geometry.is_small else tol
+        polish_tol = min(tol, _POLISHED) if polish and self.geometry.is_small else tol
         self.theta = penalty.feasible(self.theta)
-        for reached in self.descent(penalty, tol, aim):
+        for reached in self.descent(penalty, tol, polish_tol):
             self.theta = reached.x
             yield Iterate(self.geometry.scaling.to_user(reached.x), reached.objective, reached.gap)
         self._is_new = False
 
     @abstractmethod
-    def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
+    def descent(self, penalty: Penalty, tol: float, polish_tol: float) -> Iterator[Iterate]:
         """The points from `theta` on, in the geometry's coordinates. It must reach `tol`, and may
-        go on to `aim`."""
+        go on to `polish_tol`."""
 
     def slopes(self) -> np.ndarray:
         loss, theta = self.loss, self.theta
@@ -79,6 +79,8 @@ class Surveyed(Solver):
         return self.geometry.dependencies.notices(problem.rows, problem.intercept, is_smallest)
 
     def separated(self, penalty: Penalty) -> np.ndarray | None:
-        held = (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.at_breakpoint(self.theta)
-        found = separated(self.geometry, self.loss, self.theta, held)
+        found = separated(self.geometry, self.loss, self.theta, self._held(penalty))
         return found if found.any() else None
+
+    def _held(self, penalty: Penalty) -> np.ndarray:
+        return (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.at_breakpoint(self.theta)

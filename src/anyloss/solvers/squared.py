@@ -19,7 +19,7 @@ _MAX_INFLATION = 1e6  # the normal equations keep ten digits
 class Squared(Surveyed):
     """For a geometry of every row, whose X'X is the Hessian."""
 
-    def descent(self, penalty: Penalty, tol: float, aim: float) -> Iterator[Iterate]:
+    def descent(self, penalty: Penalty, tol: float, polish_tol: float) -> Iterator[Iterate]:
         geometry, level, moments = (
             self.geometry,
             self.loss.constant_curvature,

@@ -1,26 +1,24 @@
 """Where a descent begins, if the user has not said."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from anyloss.problem.geometry import Geometry
+from anyloss.problem.leverage import without_leverage
 from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss, resolve
-from anyloss.problem.medians import NORMAL_MEDIAN
 from anyloss.problem.passes import undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.row_objective import RowObjective
 from anyloss.rows import Block, Rows, materialised
-from anyloss.solvers.continuation import by_newton, continuation
+from anyloss.solvers.continuation import Method, by_newton, continuation
 from anyloss.solvers.loop import last
 from anyloss.solvers.newton import State
 from anyloss.solvers.threshold import Threshold
 
-_ROUGH = 1e-4  # the gap that will do for a start
-_FAR_OUT = 3.0  # robust deviations from a column's median, past which a row loses weight
-_ROWS = 500  # enough to place those medians
+ROUGH = 1e-4  # the gap that will do for a start
 
 
 def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
@@ -28,17 +26,26 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
     geometry, penalty = objective.geometry, objective.penalty
     theta = least_squares(geometry, loss, penalty)
     if loss.is_in_residual and not objective.is_convex:
-        rows, huber = without_leverage(geometry.sample, geometry.glance), resolve("huber")
-        rows = materialised(rows) if geometry.is_small or geometry.is_sampled else rows
-        schedule = Threshold(geometry, geometry.sample, huber, _ROUGH, theta, None)
-        theta = last(
-            continuation(
-                by_newton(RowObjective(geometry, rows, huber, penalty)), schedule, State(theta)
-            )
-        ).x
-    if loss.is_uniform:
+
+        def method(rows: Rows) -> Method:
+            return by_newton(RowObjective(geometry, rows, loss, penalty))
+
+        theta = resistant(geometry, loss.link, theta, method).x
+    if loss.is_residual_only:
         return theta
-    return _lowest(replace(objective, rows=materialised(geometry.rows, geometry.glance)), theta)
+    return _lowest_defined(
+        replace(objective, rows=materialised(geometry.rows, geometry.sample_block)), theta
+    )
+
+
+def resistant(
+    geometry: Geometry, link: str, theta: np.ndarray, method: Callable[[Rows], Method]
+) -> State:
+    """A rough Huber fit, by this `method`, in which rows that lie far out in X have little say."""
+    rows, huber = without_leverage(geometry.sample, geometry.sample_block), resolve("huber")
+    rows = materialised(rows) if geometry.is_small or geometry.is_sampled else rows
+    schedule = Threshold(geometry, geometry.sample, huber.with_link(link), ROUGH, theta, None)
+    return last(continuation(method(rows), schedule, State(theta)))
 
 
 def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
@@ -55,7 +62,7 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
     ):
         return penalty.feasible(geometry.flat)
     cross, level, guess = moments.cross, moments.centre.sum(), LINKS[loss.link].guess
-    y = geometry.glance.target
+    y = geometry.sample_block.target
     is_seen = len(y) >= geometry.sample.n
     if not (loss.is_in_residual and is_seen and low <= y.min() and y.max() <= high):
 
@@ -71,27 +78,12 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
     return penalty.feasible(moments.centre + curvature.solve(cross))
 
 
-def without_leverage(rows: Rows, glance: Block) -> Rows:
-    """The rows with Mallows weights, which fall fast as a row lies further out in any number."""
-    X = glance.thinned(_ROWS).matrix.with_ones(False, glance.matrix.shift)
-    columns = X.full_columns()
-    values = X.with_columns(columns).to_array()
-    centre = np.median(values, axis=0)
-    scale = np.median(abs(values - centre), axis=0) / NORMAL_MEDIAN
-    if not (varies := scale > 0).any():
-        return rows
-    weighted = rows.view(partial(_mallows, columns[varies], centre[varies], scale[varies]))
-    return replace(weighted, weight=weighted.sum(Block.census)[1])
+def _lowest_defined(on_sample: RowObjective, theta: np.ndarray) -> np.ndarray:
+    """Of `theta` and some simple models, for a loss that is not defined everywhere.
 
-
-def _mallows(columns: np.ndarray, centre: np.ndarray, scale: np.ndarray, block: Block) -> Block:
-    X = block.matrix.with_ones(False, block.matrix.shift).with_columns(columns).to_array()
-    furthest = (abs(X - centre) / scale).max(axis=1)
-    return block.with_weights(block.weighted(np.maximum(furthest / _FAR_OUT, 1.0) ** -6))
-
-
-def _lowest(on_sample: RowObjective, theta: np.ndarray) -> np.ndarray:
-    """Of `theta` and some simple models, for a loss that is not defined everywhere."""
+    Failing the flat model, it tries zero, a prediction of a half (for a loss of shares), and small
+    positive coefficients (for log(p) with no intercept).
+    """
     geometry, flat = on_sample.geometry, on_sample.geometry.flat
     even = np.where(geometry.scale > 0, on_sample.unit / (len(theta) * geometry.scale), 0)
     models = {m.tobytes(): on_sample.penalty.feasible(m) for m in (theta, flat)}

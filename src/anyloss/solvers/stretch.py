@@ -69,7 +69,11 @@ class Stretch:
         curved_rows: int = 0,
     ) -> None:
         self._rows, self._loss, self._penalty, self._curved_rows = rows, loss, penalty, curved_rows
-        self._glance, self._stages, self.is_cut_short = geometry.glance.thinned(_ROWS), 0, False
+        self._sample_block, self._stages, self.is_cut_short = (
+            geometry.sample_block.thinned(_ROWS),
+            0,
+            False,
+        )
         if not loss.is_in_residual or loss.cost.uses_y:
             self.value, self.is_done = 1.0, True
         else:
@@ -89,7 +93,7 @@ class Stretch:
 
     def advance(self, reached: State) -> State:
         theta = reached.x
-        curved = self._curved_share(self.value, self._glance.residual(theta)) * self._rows.n
+        curved = self._curved_share(self.value, self._sample_block.residual(theta)) * self._rows.n
         if curved < self._curved_rows * _FACTOR:
             self.is_done = self.is_cut_short = True
             return replace(reached, gap=math.nan)
@@ -99,7 +103,7 @@ class Stretch:
         return replace(reached, objective=objective, gap=math.nan)
 
     def _move_to(self, most: float, theta: np.ndarray) -> None:
-        residual = self._glance.residual(theta)
+        residual = self._sample_block.residual(theta)
         easy = self._least_easy(residual)
         self.value = max(min(most, easy), self._least_finite(theta))
         self.is_done = self.value <= max(1.0, _LOST * easy) or self._stages >= _MAX_STAGES
@@ -117,7 +121,7 @@ class Stretch:
 
     def _least_finite(self, theta: np.ndarray) -> float:
         """A loss such as exp(r) - r overflows on a few wild rows, unless it is stretched."""
-        if not self._loss.is_uniform or _is_finite(curve := self._loss.curve(), _FAR):
+        if not self._loss.is_residual_only or _is_finite(curve := self._loss.curve(), _FAR):
             return 1.0
 
         def ends(block: Block) -> tuple[list[float]]:
@@ -129,7 +133,7 @@ class Stretch:
         return next((each for each in stretches if _is_finite(curve, extremes / each)), 1.0)
 
     def _curved_share(self, stretch: float, residual: np.ndarray) -> float:
-        curve = self._loss.on(self._glance)
+        curve = self._loss.on(self._sample_block)
         each = np.maximum(curve.curvature(residual / stretch), 0)
         if self._loss.columns:  # rows that merely cost less than others must not count as flat
             each = np.minimum(each / curve.curvature(0 * residual), _LARGEST)

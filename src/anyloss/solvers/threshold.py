@@ -70,13 +70,16 @@ class Threshold:
     def _implied_by(self, theta: np.ndarray) -> float:
         geometry, loss = self._geometry, self._automatic
         assert loss.tuning is not None
-        scale = robust_scale_of(self._rows, partial(loss.residual, theta=theta), geometry.glance)
+        scale = robust_scale_of(
+            self._rows, partial(loss.residual, theta=theta), geometry.sample_block
+        )
         return max(loss.tuning * scale, _LEAST * self._rounding(theta))
 
     def _rounding(self, theta: np.ndarray) -> float:
         """Of a prediction."""
-        rate = LINKS[self._automatic.link].slope(np.array(self._geometry.typical.constant))
-        return float(rate) * self._geometry.rounding(theta)
+        typical = self._geometry.typical
+        rate = LINKS[self._automatic.link].slope(np.array(typical.constant + typical.offset))
+        return float(rate) * self._geometry.roundoff(theta)
 
 
 def _secant(tried: float, implied: float, before: tuple[float, float] | None) -> float:

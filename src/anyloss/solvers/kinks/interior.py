@@ -1,9 +1,13 @@
 """The exact minimum of a quadratic plus kinks, within bounds: the Frisch-Newton interior-point
 method, with Mehrotra's predictor and corrector.
 
-A term's argument is its positive part less its negative part, and a bound has only the first. Each
-part has its room: how far the term's slope is from the limit on that side. All stay positive while
-the products part * room go to zero.
+The `primal` variables are the positive and negative parts of each term's argument; a bound has only
+the first. Each has a dual `slack`: how far the term's slope is from its limit on that side. With
+A for the terms' rows, the method keeps both positive while it solves
+
+    A' slopes = gradient + H step             the forces on the step cancel
+    offset - A step = positive - negative     the parts make up the arguments
+    primal * slack = 0                        a term off its kink has that side's slope
 """
 
 from typing import NamedTuple
@@ -13,7 +17,7 @@ import numpy as np
 from anyloss.problem.curvature import Factored, Solve
 from anyloss.problem.medians import median
 from anyloss.rows import Gram
-from anyloss.solvers.kinks.terms import Terms
+from anyloss.solvers.kinks.terms import KinkTerms
 
 _MAX_STEPS = 100
 _PRECISION = 1e-14
@@ -35,7 +39,7 @@ class Solution(NamedTuple):
 
 
 def minimum(
-    terms: Terms,
+    terms: KinkTerms,
     gradient: np.ndarray,
     hessian: Gram | None,
     forces: np.ndarray,
@@ -53,20 +57,20 @@ def minimum(
     costs = (forces * (abs(offset) + least))[: rows or count]
     typical = median(costs)  # the mean would let one wild row set the precision
     product = (typical + costs.mean()) / 2
-    parts = np.concatenate([np.maximum(offset, 0), np.maximum(-offset[:kinks], 0)])
-    parts += product / np.concatenate([forces, size])
-    room = np.concatenate([size, product / parts[kinks:count], size])
-    leverage = np.sqrt(terms.rows.gram_diagonal(size[:rows]) * size[:rows].sum())
-    strength = leverage + abs(gradient) + terms.strength(forces[rows:]) + 1e-300
+    primal = np.concatenate([np.maximum(offset, 0), np.maximum(-offset[:kinks], 0)])
+    primal += product / np.concatenate([forces, size])
+    slack = np.concatenate([size, product / primal[kinks:count], size])
+    column_sizes = np.sqrt(terms.rows.gram_diagonal(size[:rows]) * size[:rows].sum())
+    strength = column_sizes + abs(gradient) + terms.strength(forces[rows:]) + 1e-300
 
-    step, first = np.zeros(len(gradient)), parts.dot(room)
+    step, first = np.zeros(len(gradient)), primal.dot(slack)
     best, idle = None, 0
     for left in range(_MAX_STEPS, -1, -1):
-        gap, slopes = parts.dot(room), -_net(room, count)
+        gap, slopes = primal.dot(slack), -_net(slack, count)
         slopes[:kinks] /= 2
         curved = 0.0 if hessian is None else hessian.times(step)
         force = terms.transposed(slopes) - gradient - curved
-        enough = _PRECISION * (len(costs) * typical + float(leverage.dot(abs(step))))
+        enough = _PRECISION * (len(costs) * typical + float(column_sizes.dot(abs(step))))
         is_over = not (left and gap < _BLOWN_UP * first)
         if best or is_over or gap < _NEAR * enough:
             imbalance = float(np.max(abs(force) / (strength + abs(curved)), initial=0))
@@ -78,19 +82,25 @@ def minimum(
             if is_over or imbalance <= 3 * _PRECISION or idle >= patience:
                 break
         # This ridge shortens the moves along flat faces, and fades with the products.
-        system = _System.of(terms, hessian, gap / len(parts) / reach / reach, parts, room)
+        system = _System.of(terms, hessian, gap / len(primal) / reach / reach, primal, slack)
         arguments = offset - terms.times(step)
-        _, growth, turn = system.direction(force, arguments)
-        primal, dual = _lengths(parts, growth, room, turn, hessian is not None)
-        centring = ((parts + primal * growth).dot(room + dual * turn) / gap) ** 3
+        _, d_primal, d_slack = system.direction(force, arguments)
+        primal_length, dual_length = _lengths(primal, d_primal, slack, d_slack, hessian is not None)
+        centring = (
+            (primal + primal_length * d_primal).dot(slack + dual_length * d_slack) / gap
+        ) ** 3
         # A predictor that could go only a short way is no guide to the second order.
-        correction = growth * turn
-        correction *= min(10 * primal * dual, 1.0)
-        aims = (max(centring * gap, enough / 10) / len(parts) - correction) / room
-        move, growth, turn = system.direction(force, arguments - _net(aims, count))
-        growth += aims
-        primal, dual = _lengths(parts, growth, room, turn, hessian is not None)
-        step, parts, room = step + primal * move, parts + primal * growth, room + dual * turn
+        correction = d_primal * d_slack
+        correction *= min(10 * primal_length * dual_length, 1.0)
+        targets = (max(centring * gap, enough / 10) / len(primal) - correction) / slack
+        move, d_primal, d_slack = system.direction(force, arguments - _net(targets, count))
+        d_primal += targets
+        primal_length, dual_length = _lengths(primal, d_primal, slack, d_slack, hessian is not None)
+        step, primal, slack = (
+            step + primal_length * move,
+            primal + primal_length * d_primal,
+            slack + dual_length * d_slack,
+        )
     assert best is not None
     return best
 
@@ -98,8 +108,8 @@ def minimum(
 class _System(NamedTuple):
     """Newton's equations, with every unknown but the step eliminated."""
 
-    terms: Terms
-    parts: np.ndarray
+    terms: KinkTerms
+    primal: np.ndarray
     ratios: np.ndarray
     stiffness: np.ndarray
     solve: Solve
@@ -107,26 +117,26 @@ class _System(NamedTuple):
     @classmethod
     def of(
         cls,
-        terms: Terms,
+        terms: KinkTerms,
         hessian: Gram | None,
         ridge: np.ndarray,
-        parts: np.ndarray,
-        room: np.ndarray,
+        primal: np.ndarray,
+        slack: np.ndarray,
     ) -> "_System":
-        ratios, count = parts / room, len(terms.offset)
+        ratios, count = primal / slack, len(terms.offset)
         compliance = ratios[:count].copy()
         compliance[: len(terms.size)] += ratios[count:]
         gram = terms.gram(stiffness := 1 / compliance)
         gram = (gram if hessian is None else gram + hessian).plus_diagonal(ridge)
-        return cls(terms, parts, ratios, stiffness, Factored(gram).solver(_RIDGE))
+        return cls(terms, primal, ratios, stiffness, Factored(gram).solver(_RIDGE))
 
     def direction(self, force: np.ndarray, arguments: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The changes of the step, the parts and the room that cancel both of these."""
+        """The changes of the step, the primal and the slack that cancel both of these."""
         terms, change = self.terms, self.stiffness * arguments
         move = self.solve(force + terms.transposed(change))
         change -= self.stiffness * terms.times(move)
-        turn = np.concatenate([-change, change[: len(terms.size)]])
-        return move, -self.parts - self.ratios * turn, turn
+        d_slack = np.concatenate([-change, change[: len(terms.size)]])
+        return move, -self.primal - self.ratios * d_slack, d_slack
 
 
 def _net(v: np.ndarray, count: int) -> np.ndarray:
@@ -137,9 +147,9 @@ def _net(v: np.ndarray, count: int) -> np.ndarray:
 
 
 def _lengths(
-    parts: np.ndarray, growth: np.ndarray, room: np.ndarray, turn: np.ndarray, together: bool
+    primal: np.ndarray, d_primal: np.ndarray, slack: np.ndarray, d_slack: np.ndarray, together: bool
 ) -> tuple[float, float]:
     """How far each side can go and stay positive. With a Hessian they must go together."""
-    primal = _TO_THE_EDGE / max(-float((growth / parts).min()), _TO_THE_EDGE)
-    dual = _TO_THE_EDGE / max(-float((turn / room).min()), _TO_THE_EDGE)
-    return (min(primal, dual),) * 2 if together else (primal, dual)
+    primal_length = _TO_THE_EDGE / max(-float((d_primal / primal).min()), _TO_THE_EDGE)
+    dual_length = _TO_THE_EDGE / max(-float((d_slack / slack).min()), _TO_THE_EDGE)
+    return (min(primal_length, dual_length),) * 2 if together else (primal_length, dual_length)

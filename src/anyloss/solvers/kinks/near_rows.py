@@ -50,8 +50,9 @@ class Sides:
 
 @dataclass(frozen=True)
 class Nearness:
-    """Marks the rows within `radius` of a kink, and those that `heavy` numbers. Rows that lie on a
-    kink together can be far too many; then each has only a `chance`, and speaks for the rest.
+    """Marks the rows within `radius` of a kink, and those that `high_leverage` numbers. If too
+    many rows
+    tie on a kink, each is kept with the probability `chance`.
 
     They come to about `share` of the rows. The others are held as if rounded to `width`.
     """
@@ -60,14 +61,14 @@ class Nearness:
     width: float
     share: float = 1.0
     chance: float = 1.0
-    heavy: np.ndarray | None = None
+    high_leverage: np.ndarray | None = None
 
     def marks(self, block: Block, distance: np.ndarray) -> np.ndarray:
         near = ~(distance > self.radius)
         if self.chance < 1:
             near &= scrambled(block.places, 2) < self.chance
-        if self.heavy is not None:
-            near[block.find(self.heavy)] = True
+        if self.high_leverage is not None:
+            near[block.find(self.high_leverage)] = True
         return near
 
 
@@ -87,11 +88,16 @@ def gather(
     return value / geometry.rows.weight, -descent / geometry.rows.weight, joined(near)
 
 
+def gradient(geometry: Geometry, sides: Sides, theta: np.ndarray) -> np.ndarray:
+    """One pass, which gathers no rows."""
+    return gather(geometry, sides, theta, Nearness(radius=-1.0, width=0.0))[1]
+
+
 def crossings(
     geometry: Geometry, sides: Sides, theta: np.ndarray, near: Block
 ) -> tuple[float, Block]:
     """One pass: the mean shortfall of the held rows, and those of them that have crossed."""
-    least = 2 * geometry.rounding(theta)
+    least = 2 * geometry.roundoff(theta)
     crossed = geometry.rows.gather(lambda b: b.where(sides.shortfall(b, theta, least) > 0))
     crossed = crossed.where(~among(crossed.places, np.sort(near.places)))
     return crossed.total(sides.shortfall(crossed, theta, least)) / geometry.rows.weight, crossed

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anyloss.problem.curvature import Factored
 from anyloss.problem.dependencies import EPSILON
 from anyloss.problem.geometry import Geometry
 from anyloss.problem.penalty import Penalty
@@ -12,9 +13,10 @@ from anyloss.rows import Block, Gram
 from anyloss.solvers.kinks import interior
 from anyloss.solvers.kinks.near_rows import Sides
 from anyloss.solvers.kinks.rounding import Split
-from anyloss.solvers.kinks.terms import Terms
+from anyloss.solvers.kinks.terms import KinkTerms
 
-_BALANCED = 1e-9  # of the forces on a coefficient; with more left over, no minimum was found
+_BALANCED = 1e-9  # of the forces on a coefficient, which is rounding
+_NEARLY_BALANCED = 1e-6  # with more left over, no minimum was found
 _TOUCHING = 1e-11  # of a typical residual; a coefficient that near a breakpoint is on it
 
 
@@ -37,6 +39,7 @@ class ReducedProblem:
         geometry: Geometry,
         sides: Sides,
         near: Block,
+        *,
         theta: np.ndarray,
         gradient: np.ndarray,
         hessian: Gram | None,
@@ -52,7 +55,7 @@ class ReducedProblem:
         self._owners, sizes = np.nonzero(sizes > 0)[1], sizes[sizes > 0]
         rows = near if shape == (1, len(sizes)) else near.take(self._owners)
 
-        self._total, self._least = float(sizes.sum()) or 1.0, 2 * geometry.rounding(theta)
+        self._total, self._least = float(sizes.sum()) or 1.0, 2 * geometry.roundoff(theta)
         self._typical = abs(offsets).mean() + self._least if len(sizes) else geometry.typical.unit
         # A column of zeros moves no row, so its scale is how far they would go for its l1.
         scale, l1 = geometry.scale, penalty.l1
@@ -65,7 +68,7 @@ class ReducedProblem:
         # These terms are measured in the rows' units too, so that no unit of a column overflows.
         entries = np.where(kinds == 2, -1.0, 1.0) * self._scale[coordinates]
         self._breakpoints = breakpoints[present]
-        self._terms = Terms(
+        self._terms = KinkTerms(
             found.applied(rows.matrix).with_ones_stored().compacted(),
             found,
             coordinates,
@@ -124,10 +127,20 @@ class ReducedProblem:
             breach = self._geometry.size(target - exact)
         costs = terms.size * abs(arguments[:kinks])
         gap = float(costs.sum() - found.slopes.dot(arguments))
-        rounding = 2 * self._geometry.rounding(target) * self._total + 4 * EPSILON * costs.sum()
+        rounding = 2 * self._geometry.roundoff(target) * self._total + 4 * EPSILON * costs.sum()
         gap = max(gap + breach * self._total - found.precision - rounding, 0.0)
         slope = self._gradient + (0 if self._hessian is None else self._hessian.times(step) / 2)
         before = terms.size.dot(abs(terms.offset[:kinks]))
         decrease = float(before - costs.sum() - slope.dot(step))
         slopes = np.bincount(self._owners, found.slopes[:count], len(self._shares)) / self._shares
-        return Minimum(target, gap if found.imbalance <= _BALANCED else math.inf, decrease, slopes)
+        return Minimum(target, gap + self._left_by_imbalance(found), decrease, slopes)
+
+    def _left_by_imbalance(self, found: interior.Solution) -> float:
+        """What the forces that fail to cancel add to the duality gap. Only curvature bounds it."""
+        if found.imbalance <= _BALANCED:
+            return 0.0
+        if self._hessian is None or not found.imbalance <= _NEARLY_BALANCED:
+            return math.inf
+        curved = self._gradient + self._hessian.times(found.step)
+        force, factored = self._terms.transposed(found.slopes) - curved, Factored(self._hessian)
+        return math.inf if factored.root is None else float(force @ factored.solve(force)) / 2

@@ -30,7 +30,9 @@ class Split:
     @classmethod
     def of(cls, loss: Loss, block: Block) -> "Split":
         return (
-            _uniform(loss) if loss.is_uniform else _split(loss, loss.on(block), loss.kinks(block))
+            _uniform(loss)
+            if loss.is_residual_only
+            else _split(loss, loss.on(block), loss.kinks(block))
         )
 
     def value(self, r: np.ndarray) -> np.ndarray:
@@ -115,7 +117,7 @@ class Narrowing:
     ) -> None:
         self._geometry, self._kinked, self._goal = geometry, loss, goal
         width = width or median(distances(geometry, loss, theta))
-        self.width = max(width, _LEAST_WIDTH * geometry.rounding(theta))
+        self.width = max(width, _LEAST_WIDTH * geometry.roundoff(theta))
         self.covered, self._stalls, self.is_done = 1.0, 0, False
         self.tol = goal**2 / 30
 
@@ -129,7 +131,7 @@ class Narrowing:
 
     def advance(self, reached: State) -> State:
         apart = distances(self._geometry, self._kinked, reached.x)
-        least = _LEAST_WIDTH * self._geometry.rounding(reached.x)
+        least = _LEAST_WIDTH * self._geometry.roundoff(reached.x)
         self.covered, before = np.count_nonzero(apart <= self.width) / len(apart), self.covered
         self._stalls += bool(self.covered > 0.7 * before)  # as when many rows lie exactly on a kink
         self.is_done = self.is_met or self._stalls >= _MAX_STALLS or self.width <= least
@@ -140,9 +142,9 @@ class Narrowing:
 
 
 def distances(geometry: Geometry, loss: Loss, theta: np.ndarray) -> np.ndarray:
-    """From each row of the glance to its nearest kink, for the rows that have one."""
-    glance = geometry.glance
-    apart = Split.of(loss, glance).distance(loss.argument(glance, theta))
+    """From each row of the sample block to its nearest kink, for the rows that have one."""
+    sample_block = geometry.sample_block
+    apart = Split.of(loss, sample_block).distance(loss.argument(sample_block, theta))
     finite = apart[np.isfinite(apart)]
     return finite if len(finite) else np.array([geometry.typical.unit])
 

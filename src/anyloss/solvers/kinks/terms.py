@@ -8,7 +8,7 @@ from anyloss.problem.dependencies import Dependencies
 from anyloss.rows import Gram, Matrix
 
 
-class Terms(NamedTuple):
+class KinkTerms(NamedTuple):
     """Each term has the argument offset - a'z, in a step z in the coordinates of `dependencies`.
 
     Its `a` is first one of the `rows`, and then one of the model's `coordinates` times its entry.
