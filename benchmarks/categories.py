@@ -83,7 +83,7 @@ def run():
         return np.mean(mean - counts + counts * np.log(np.maximum(counts, 1) / mean))
 
     for name, family, y, objective, job in [
-        ("Poisson", "poisson", counts, deviance, own("p - y*log(p)", frame, counts, link="log")),
+        ("`poisson`", "poisson", counts, deviance, own("poisson", frame, counts)),
         (
             "`squared`",
             "normal",

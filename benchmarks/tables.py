@@ -63,3 +63,14 @@ def with_categories(n, levels, seed=0, numbers=5):
         frame[f"c{j}"] = pd.Categorical.from_codes(codes, [f"l{k:05}" for k in range(count)])
         eta += rng.normal(0, 0.25, count)[codes]
     return frame, eta
+
+
+def with_outcomes(loss, n, p, seed=0):
+    """A `realistic` table with counts or flags. Skewed columns would make a few counts enormous,
+    so the effects level off at three deviations."""
+    X, y = realistic(n, p, seed, noise="normal")
+    rng = np.random.default_rng(seed + 1)
+    eta = ((y - y.mean()) / y.std()).clip(-3, 3)
+    if loss == "logistic":
+        return X, 1.0 * (1.5 * eta - 1 + rng.logistic(size=n) > 0)
+    return X, 1.0 * rng.poisson(np.exp(0.6 * eta))

@@ -9,7 +9,7 @@ from sympy.printing.str import StrPrinter
 
 from anyloss.formula import normal
 from anyloss.formula.functions import NUMPY
-from anyloss.formula.operations import Condition, Expr
+from anyloss.formula.operations import Abs, Clip, Condition, Expr, Log1p, Softplus
 from anyloss.formula.syntax import quote
 
 
@@ -83,6 +83,7 @@ def as_source(arguments: Sequence[Expr], results: Sequence[Expr]) -> str:
     """
     names = {argument: sp.Symbol(f"a{i}", real=True) for i, argument in enumerate(arguments)}
     renamed = [sp.sympify(result, strict=True).xreplace(names) for result in results]
+    renamed = [result.replace(Softplus, _softplus_in_parts) for result in renamed]
     shared, reduced = sp.cse(renamed, sp.numbered_symbols("t"), order="none")
     # A condition is cheap, and `where` needs it as a comparison rather than as 0 and 1.
     conditions: dict[Expr, Expr] = {}
@@ -96,6 +97,12 @@ def as_source(arguments: Sequence[Expr], results: Sequence[Expr]) -> str:
             lines.append(f"    {name} = {printer.doprint(value)}")
     printed = [printer.doprint(result.xreplace(conditions)) for result in reduced]
     return "\n".join([*lines, f"    return ({''.join(code + ', ' for code in printed)})\n"])
+
+
+def _softplus_in_parts(u: Expr) -> Expr:
+    """So that softplus(u) and softplus(-u), which logistic loss has both of, share their work."""
+    size = Abs(-u if u.could_extract_minus_sign() else u)
+    return Clip(u, 0, sp.oo) + Log1p(sp.exp(-size))
 
 
 def as_function(

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss
 from anyloss.problem.medians import median
 from anyloss.rows import Block
 
 WILD = 1000  # times the typical distance from the median; no fit is led by a value beyond that
 _ROWS = 256
+_ROWS_FOR_MEAN = 2**15  # so that rare events are among them
 _LEAST_NOISE = 1e-3
 _TERM_ROUNDING = 1e-13  # with room for terms some hundreds of times the curvature
 _REACH = 40.0  # of arcsinh, which covers 1e17 either way
@@ -34,9 +36,9 @@ class Typical(NamedTuple):
 
     @classmethod
     def of(cls, loss: Loss, block: Block) -> "Typical":
-        block = block.thinned(_ROWS)
+        block = block.thinned(_ROWS_FOR_MEAN if loss.domain else _ROWS)
         if not loss.is_in_residual:
-            constant = _best_constant(loss, block)
+            constant = (_linked_mean if loss.domain else _best_constant)(loss, block)
             offset = median(_offset(block))
             unit = max(abs(constant), abs(offset)) or 1.0
             noise, cancellation = _LEAST_NOISE * min(unit, 1.0), _TERM_ROUNDING * (1 + unit)
@@ -123,6 +125,12 @@ def _usual_size(values: np.ndarray) -> float:
     sizes = abs(values)
     sizes.sort()
     return float(sizes[-(np.count_nonzero(sizes) + 1) // 2])
+
+
+def _linked_mean(loss: Loss, block: Block) -> float:
+    """The best constant prediction under a deviance is the mean."""
+    mean = np.array(block.total(block.y) / block.census()[1])
+    return float(LINKS[loss.link].guess(mean, 0.0)) - median(_offset(block))
 
 
 def _best_constant(loss: Loss, block: Block) -> float:

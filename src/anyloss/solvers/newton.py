@@ -79,7 +79,9 @@ def newton(objective: Objective, start: State, tol: float) -> Iterator[State]:
             estimate, margin, gaps = estimate.renewed(point.hessian), 1.0, []
         estimate = estimate.prepared(objective)
         step = _step(objective, point, estimate, tol)
-        gap = max(margin, objective.drift(point, step.hessian)) * objective.gap(point, step)
+        gap = margin * objective.gap(point, step)
+        if gap <= tol:
+            gap *= max(objective.drift(point, step.hessian) / margin, 1.0)
         if gap <= tol and estimate.damping > _LEAST_DAMPING:
             estimate = estimate.damped(_LEAST_DAMPING)  # it hides what is left where all is flat
             continue
