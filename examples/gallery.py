@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from houses import houses
 from matplotlib.figure import Figure
+from policies import policies
 
 from anyloss import ConvergenceWarning, FitError, Regressor, minimize, plots
 
@@ -60,6 +61,8 @@ def gallery(folder):
     rng = np.random.default_rng(0)
     wide = rng.normal(size=(80, 30))
     lasso = Regressor(l1="cv").fit(wide, wide[:, :4] @ [3, -2, 1.5, 1] + 2 * rng.normal(size=80))
+    insured = pl.DataFrame(policies())
+    lapses = Regressor("logistic").fit(insured, "lapsed")
     pictures = {
         "path": lambda ax: plots.path(cubic, ax),
         "path_2d": lambda ax: plots.path(valley, ax),
@@ -73,6 +76,7 @@ def gallery(folder):
         "surface": lambda ax: plots.surface(run, X, y, ax),
         "predictions": lambda ax: plots.predictions(huber, columns, price, ax),
         "residuals": lambda ax: plots.residuals(huber, columns, price, ax),
+        "calibration": lambda ax: plots.calibration(lapses, insured, "lapsed", ax),
         "coefficients": lambda ax: plots.coefficients(huber, columns, price, ax),
         "penalty_path": lambda ax: plots.penalty_path(lasso, ax),
     }

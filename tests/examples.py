@@ -19,8 +19,9 @@ def blocks(page):
 
 def run(page):
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    sys.argv[1:] = ["houses.csv"]
-    runpy.run_path(str(ROOT / "examples/houses.py"), run_name="__main__")
+    for table in "houses", "policies":
+        sys.argv[1:] = [f"{table}.csv"]
+        runpy.run_path(str(ROOT / f"examples/{table}.py"), run_name="__main__")
     namespace = {"__name__": "__main__"}
     for language, code in blocks(page):
         if language == "python":
