@@ -154,3 +154,9 @@ def test_the_report_and_every_picture_can_be_drawn(loss, tmp_path):
     assert ending.status == 0
     assert ("Calibration" in page) == ("Odds ratio" in page) == (loss == "logistic")
     assert "Rows that move the fit most" in page
+
+
+def test_the_residuals_of_a_right_model_of_counts_run_level():
+    y = outcomes("poisson", ETA - 1)
+    ax = plots.residuals(Regressor("poisson").fit(X, y), X, y, style.offscreen())
+    assert ax.lines[1].get_ydata().mean() == pytest.approx(0, abs=0.02)

@@ -196,3 +196,38 @@ def test_another_link_may_be_chosen():
     model = Regressor("poisson", link="identity").fit(level[:, None], y)
     assert model.predict([[0], [1]]) == pytest.approx([y[::2].mean(), y[1::2].mean()])
     assert model.link_ == "identity"
+
+
+@pytest.mark.parametrize(
+    "loss", [loss for loss in DEVIANCES if loss not in ("gamma", "tweedie(3)")]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_events_so_rare_that_a_sample_may_have_none(loss, seed):
+    X = np.random.default_rng(seed).normal(size=(200_000, 5)) * [1, 1, 1, 1, 0]
+    y = outcomes(loss, X[:, 0] / 2 - 8.5, seed + 9)
+    for l1 in 0, 1e-6:
+        model = Regressor(loss, features=FEATURES, l1=l1).fit(X, y)
+        assert model.converged_
+        assert model.n_iter_ < 25
+        assert model.coef_[0] == pytest.approx(0.5, abs=0.5)
+
+
+def test_a_start_is_found_where_an_offset_would_make_predictions_negative():
+    X, y = table("gamma")
+    X[:, 4] = -20 * abs(X[:, 4])
+    options = {"link": "identity", "features": FEATURES}
+    known = Regressor("poisson", start=[0, 0, 0, 0, 200], **options).fit(X, y + 5)
+    assert Regressor("poisson", **options).fit(X, y + 5).coef_ == pytest.approx(known.coef_, 1e-4)
+
+
+def test_smape_reaches_the_minimum_that_scipy_finds():
+    X, y = table("gamma")
+
+    def smape(theta):
+        p = np.exp(X @ theta[:-1] + theta[-1])
+        return np.mean(abs(y - p) / (y + p))
+
+    model = Regressor("abs(r)/(y + p)", link="log").fit(X, y)
+    best = minimize(smape, np.zeros(6), method="Powell", tol=1e-12)
+    assert smape(np.append(model.coef_, model.intercept_)) == pytest.approx(best.fun, 1e-3)
+    assert model.history_.objective[-1] <= best.fun

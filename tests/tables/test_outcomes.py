@@ -96,3 +96,15 @@ def test_the_command_line_says_which_counts_as_one(tmp_path, small_pieces, zeros
 def test_the_command_line_points_two_labels_to_logistic_loss(tmp_path):
     TABLE.to_csv(path := tmp_path / "t.csv", index=False)
     assert "pass --loss logistic" in refusal(run("fit", path, "-t", "y"))
+
+
+def test_an_ordered_target_keeps_its_order_wherever_it_is_kept(tmp_path):
+    order = ["stayed", "left"]
+    frame = TABLE.astype({"y": pd.CategoricalDtype(order, ordered=True)})
+    lazy, query = dd.from_pandas(frame, 3), QUERY.cast({"y": pl.Enum(order)})
+    given = [(table, "y") for table in (frame, lazy, query, pa.Table.from_pandas(frame))]
+    given += [(X, frame.y), (lazy[["x"]], lazy.y), (query.select("x"), query.select("y"))]
+    for arguments in given:
+        assert Regressor("logistic").fit(*arguments).coef_ == pytest.approx(-KNOWN.coef_)
+    query.collect().write_parquet(path := tmp_path / "t.parquet")
+    assert fitted(path, "-t", "y", "--loss", "logistic")["classes"] == order

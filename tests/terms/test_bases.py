@@ -68,3 +68,8 @@ def test_an_ordered_categorical_keeps_its_order(tmp_path):
     assert list(fitted(path, "-t", "y", "--feature", "size")["coef"]) == names
     unordered = TABLE.astype({"size": pd.CategoricalDtype(order)})
     assert Regressor().fit(unordered, "y").summary(unordered, "y").base_levels == {"size": "<5 (m)"}
+
+
+def test_the_base_of_a_flag_may_be_spelled_as_a_word():
+    model = Regressor(features=["category(big, base=True)"])
+    assert model.fit(TABLE.assign(big=TABLE.rooms > 1), "y").coef_names_ == ("big=0",)

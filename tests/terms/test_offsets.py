@@ -62,6 +62,7 @@ def test_no_exposure_cannot_be_fitted_but_predicts_zero():
     none.loc[5, "years"] = 0
     with pytest.raises(InputError, match=r'offset "log\(years\)" has no finite value in row 5 '):
         model.fit(none, "y")
+    assert model.fit(none, "y", 1.0 * (none.years > 0)).converged_
     assert model.fit(TABLE, "y").predict(none)[5] == 0
     none.loc[9, "years"] = np.nan
     with pytest.raises(InputError, match="no finite value in row 9 "):

@@ -250,9 +250,9 @@ def column_of(block: Block, j: int) -> np.ndarray:
     return block.matrix.with_ones(False).with_columns(np.array([j])).to_array()[:, 0]
 
 
-def trend(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The medians of x and y, in groups of neighbouring x that are large enough to be steady.
-    Rows that tie in x stay together."""
+def trend(x: np.ndarray, y: np.ndarray, weights: np.ndarray, by_mean: bool = False) -> np.ndarray:
+    """The medians or means of x and y, in groups of neighbouring x that are large enough to be
+    steady. Rows that tie in x stay together."""
 
     def quantile(values: np.ndarray, share: Any, rows: Any = ...) -> np.ndarray:
         return np.quantile(values[rows], share, weights=weights[rows], method="inverted_cdf")
@@ -260,6 +260,8 @@ def trend(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     count = int(np.clip(weights.sum() ** 2 / (weights @ weights) // 30, 1, 15))
     places = np.searchsorted(quantile(x, np.arange(1, count + 1) / count), x)
     groups = (places == place for place in np.unique(places))
+    if by_mean:
+        return np.array([np.average([x[g], y[g]], 1, weights[g]) for g in groups])
     return np.array([(quantile(x, 0.5, group), quantile(y, 0.5, group)) for group in groups])
 
 

@@ -13,6 +13,7 @@ from anyloss.problem.links import IDENTITY
 from anyloss.problem.losses import Loss, LossLike, resolve
 from anyloss.problem.typical import Typical
 from anyloss.rows import from_arrays
+from anyloss.spelling import option
 
 USUAL = "squared", "absolute", "huber(1)", "logcosh"
 _POINTS = 801
@@ -39,7 +40,10 @@ class LossCurves:
             raise InputError(f"The actual value must be a finite number, not {actual!r}.")
         for loss in losses:
             if actual is None and (loss.cost.uses_y or loss.has_own_scale):
-                raise InputError(f"The loss {loss} depends on the actual value, so give one.")
+                raise InputError(
+                    f"The loss {loss} depends on the actual value, so give one as "
+                    f"{option('actual')}."
+                )
             if loss.domain:
                 loss.domain.check(f"{loss:g}", np.array([actual]), None, lambda _: "the row shown")
             if missing := [name for name in loss.columns if not _is_number(data.get(name))]:

@@ -127,10 +127,10 @@ def _encoded(
         matrix = sparse.matrix_of(encoding, X, Encoding.numbered(width).inputs)
     else:
         encoding, matrix, notices = encode_frame(X, features, intercept)
-    vectors, classes = paired(X, vectors), None
+    (given, label), vectors, classes = vectors[Y], paired(X, vectors), None
     if takes_labels:
-        y, label = vectors[Y]
-        classes = outcomes.classes_of(label, [outcomes.tally(label, values_in(X, y))])
+        counts = outcomes.tally(label, values_in(X, vectors[Y].values))
+        classes = outcomes.classes_of(label, [counts], outcomes.declared_order(values_in(X, given)))
     return _rows(X, matrix, vectors, encoding, classes), encoding, classes, notices
 
 
@@ -139,7 +139,9 @@ def _encoded_in_parts(
 ) -> _Encoded:
     parts, label, classes = parts_of(X, vectors), vectors[Y].label, None
     if takes_labels:
-        classes = outcomes.classes_of(label, parts.each_target(partial(outcomes.tally, label)))
+        order = outcomes.declared_order(values_in(parts.example, vectors[Y].values))
+        tallies = parts.each_target(partial(outcomes.tally, label))
+        classes = outcomes.classes_of(label, tallies, order)
     example, flags = as_table(parts.example), partial(outcomes.as_flags, classes, label)
     if is_numeric(example) and features is None:
         encoding = Encoding.numbered(example.shape[1])

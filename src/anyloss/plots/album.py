@@ -105,5 +105,7 @@ def _losses(cases: list[Case], ax: Axes) -> Axes:
     visible = 1e-9 * abs(case.targets).max() < reach < 1e99
     span = (middle - reach, middle + reach) if visible else None
     if any(loss.domain for loss in losses):  # a typical y may be on the edge, as a count of 0 is
-        span = within_range(losses, middle + max(reach, middle, 1e-99))
+        positive = sample.y[sample.y > 0]
+        actual = float(np.median(positive)) if len(positive) else 1.0
+        span = within_range(losses, 3 * actual)
     return plots.losses(losses, ax=ax, actual=actual, range=span, loss_data=data)

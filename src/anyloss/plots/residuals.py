@@ -20,7 +20,7 @@ def residuals(
     sample_weight: Any = None,
     loss_data: Any = None,
 ) -> Axes:
-    """Each row's residual against its prediction, with their running median."""
+    """Each row's residual against its prediction, with their running median or mean."""
     case = case_of(model, X, y, sample_weight, loss_data)
     predicted, target = case.predictions, target_name(case)
     residual = case.targets - predicted
@@ -28,9 +28,10 @@ def residuals(
     style.scatter(ax, predicted, residual, case.weights, style.BLUE)
     style.frame(ax, predicted, [0, residual.min(), residual.max()])
     ax.axhline(0, color=style.INK, lw=1, zorder=3)
-    if len(medians := trend(predicted, residual, case.weights)) > 2:
-        line = ax.plot(*medians.T, color=style.ORANGE, lw=2, zorder=4)
-        style.legend(ax, line, ["running median"])
+    by_mean = case.loss.domain is not None  # a count's median lies below its mean
+    if len(centres := trend(predicted, residual, case.weights, by_mean)) > 2:
+        line = ax.plot(*centres.T, color=style.ORANGE, lw=2, zorder=4)
+        style.legend(ax, line, ["running mean" if by_mean else "running median"])
     exact = bool(abs(residual).max() <= 1e-13 * abs(case.targets).max())
     labels = f"predicted {target}", "residual (actual − predicted)"
-    return style.finish(ax, "Residuals", *labels, [_EXACT * exact, *caveats(case)])
+    return style.finish(ax, "Residuals", *labels, [_EXACT if exact else "", *caveats(case)])

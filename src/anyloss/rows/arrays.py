@@ -13,7 +13,7 @@ from anyloss.rows.compressed import Compressed
 from anyloss.rows.dense import MAX_NARROW
 from anyloss.rows.local import Local, block_height
 from anyloss.rows.matrix import Matrix
-from anyloss.rows.offset import apart
+from anyloss.rows.offset import offset_of, without_offset
 from anyloss.rows.table import Rows, counted, spelled
 
 _THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
@@ -28,15 +28,16 @@ def from_arrays(
     names: Sequence[str] | None = None,
 ) -> Rows:
     """X is whatever `Matrix.of` takes, perhaps with an offset. Its cells are not checked here."""
-    X, offset = apart(X, counted)
-    matrix = Matrix.of(X)
+    matrix = Matrix.of(without_offset(X))
     if not (n := len(matrix)):
         raise InputError("X has no rows (0 samples), and a fit needs at least one.")
     columns = {
         name: vector(values, f'loss_data["{name}"]', n) for name, values in (data or {}).items()
     }
     y, weights = vector(y, "y", n), checked_weights(weights, n)
-    block = Block(matrix.in_table_of(n), y, weights, columns | offset, range(n))
+    block = Block(
+        matrix.in_table_of(n), y, weights, columns | offset_of(X, weights, counted), range(n)
+    )
     return of_block(block, names or Positions(matrix.width))
 
 

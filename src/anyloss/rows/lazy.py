@@ -12,7 +12,7 @@ from anyloss.keys import KEYS, Ranked, ranked
 from anyloss.rows.arrays import check_signs, numeric, one_a_row, vector
 from anyloss.rows.files import Piece
 from anyloss.rows.matrix import Matrix
-from anyloss.rows.offset import apart
+from anyloss.rows.offset import offset_of, without_offset
 from anyloss.rows.table import Rows
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
 
@@ -88,13 +88,14 @@ def piece(
     """From a part of X and its share of each vector. `labels` are theirs, by role."""
     read = {role: values_in(X, values) for role, values in zip(labels, shares, strict=True)}
     with counted_from(start):
-        columns, data = apart(matrix(X), "row {}".format)
-        stored, read[Y] = Matrix.of(columns), target(read[Y])
-    data |= {role: vector(read[role], label, X.shape[0], start) for role, label in labels.items()}
+        columns, read[Y] = matrix(X), target(read[Y])
+    data = {role: vector(read[role], label, X.shape[0], start) for role, label in labels.items()}
     y, weights = data.pop(Y), data.pop(WEIGHTS, None)
     if weights is not None:
         check_signs(weights, start)
-    return stored, y, weights, data
+    with counted_from(start):
+        data |= offset_of(columns, weights, "row {}".format)
+    return Matrix.of(without_offset(columns)), y, weights, data
 
 
 def values_in(X: Any, values: Any) -> Any:

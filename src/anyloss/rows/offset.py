@@ -17,13 +17,20 @@ class WithOffset(NamedTuple):
     formula: str
 
 
-def apart(X: Any, where: Callable[[int], str]) -> tuple[Any, dict[str, np.ndarray]]:
-    """The matrix, and any offset as data for a block. `where` names a row by its position."""
+def without_offset(X: Any) -> Any:
+    return X.matrix if isinstance(X, WithOffset) else X
+
+
+def offset_of(
+    X: Any, weights: np.ndarray | None, where: Callable[[int], str]
+) -> dict[str, np.ndarray]:
+    """Any offset of X, as data for a block. `where` names a row by its position."""
     if not isinstance(X, WithOffset):
-        return X, {}
-    for at in np.flatnonzero(~np.isfinite(X.offset))[:1]:
+        return {}
+    offset = X.offset if weights is None else np.where(weights > 0, X.offset, 0.0)
+    for at in np.flatnonzero(~np.isfinite(offset))[:1]:
         raise InputError(
-            f'The offset "{X.formula}" has no finite value in {where(at)}. Leave out such rows, '
-            "as those with no exposure are."
+            f'The offset "{X.formula}" has no finite value in {where(at)}. Leave the row out: one '
+            "with no exposure says nothing about a rate."
         )
-    return X.matrix, {OFFSET: X.offset}
+    return {OFFSET: offset}

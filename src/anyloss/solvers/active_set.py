@@ -124,7 +124,7 @@ def _projected(
         target = np.where(lengths <= length, limit, theta + length * step)
         move = target - theta
         change = curvature.times(move)
-        if length <= first or np.dot(steepest + change / 2, move) < 0:
+        if not length > first or np.dot(steepest + change / 2, move) < 0:
             return target, change, bool(first >= 1)
         count //= 2
         length = ahead[count]

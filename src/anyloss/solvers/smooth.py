@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from anyloss.problem.geometry import Geometry
 from anyloss.problem.passes import mean_loss
 from anyloss.problem.penalty import Penalty
@@ -18,6 +20,7 @@ from anyloss.solvers.solver import Surveyed
 from anyloss.solvers.stretch import Stretch
 from anyloss.solvers.threshold import Threshold
 
+_EVENTS = 3  # for each parameter; with fewer, the columns may well separate them
 _CURVED_ROWS = 10  # for each parameter; with fewer, a sample's Hessian is no guide to the table's
 
 
@@ -63,7 +66,7 @@ class Smooth(Surveyed):
     ) -> Iterator[State]:
         """Most losses need no stretch, and then this is Newton's method alone."""
         geometry, penalty, stretch = self.geometry, objective.penalty, None
-        if self._is_new and geometry.is_sampled:
+        if self._is_new and geometry.is_sampled and self._has_both_sides(state.x):
             with suppress(NoMinimum):  # the sample may have none though the table has one
                 state, stretch = self._fit_sample(replace(objective, rows=geometry.sample), state)
         schedule = Stretch(geometry, geometry.rows, self.loss, penalty, state.x, stretch)
@@ -72,6 +75,14 @@ class Smooth(Surveyed):
         for state in continuation(by_newton(objective), schedule, state):  # noqa: B020
             yield state
         yield from newton(objective, state, tol)
+
+    def _has_both_sides(self, theta: np.ndarray) -> bool:
+        """A sample may hold next to none of some rare events, and its fit would then run off."""
+        if self.loss.is_in_residual:
+            return True
+        slopes = self.loss.at(self.geometry.sample_block, theta).slope()
+        fewer = min(np.count_nonzero(slopes > 0), np.count_nonzero(slopes < 0))
+        return bool(fewer >= _EVENTS * len(theta))
 
     def _fit_sample(self, on_sample: RowObjective, state: State) -> tuple[State, float]:
         """The sample's fit with its Hessian, and the stretch that it came to."""

@@ -81,15 +81,17 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
 def _lowest_defined(on_sample: RowObjective, theta: np.ndarray) -> np.ndarray:
     """Of `theta` and some simple models, for a loss that is not defined everywhere.
 
-    Failing the flat model, it tries zero, a prediction of a half (for a loss of shares), and small
-    positive coefficients (for log(p) with no intercept).
+    Failing the flat model, it tries zero, a prediction of a half (for a loss of shares), small
+    positive coefficients (for log(p) with no intercept), and an intercept that clears any offset.
     """
     geometry, flat = on_sample.geometry, on_sample.geometry.flat
     even = np.where(geometry.scale > 0, on_sample.unit / (len(theta) * geometry.scale), 0)
+    offset = geometry.sample_block.offset
+    raised = flat if offset is None else flat + geometry.scaling.flat(2 * float(np.ptp(offset)))
     models = {m.tobytes(): on_sample.penalty.feasible(m) for m in (theta, flat)}
     for tried in (
         models.values(),
-        map(on_sample.penalty.feasible, (0 * flat, 0.5 * (flat != 0), even)),
+        map(on_sample.penalty.feasible, (0 * flat, 0.5 * (flat != 0), even, raised)),
     ):
         if finite := [point for point in map(on_sample.evaluate, tried) if point.is_finite]:
             return min(finite, key=lambda point: point.value).theta

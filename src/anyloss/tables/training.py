@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyloss.columns import Column, Labels, Meaning, Target, missing, unshielded
+from anyloss.columns import Classes, Column, Labels, Meaning, Target, missing, unshielded
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS
 from anyloss.rows import Matrix
-from anyloss.rows.offset import apart
+from anyloss.rows.offset import offset_of
 from anyloss.spill import Spill
 from anyloss.tables import outcomes
 from anyloss.tables.batches import Batch, Origin
@@ -77,11 +77,8 @@ def read_table(source: Source, roles: Roles) -> Table:
         draft = replace(draft, meanings={name: meanings[name] for name in draft.meanings})
     reader = _Reader(scan, choice, meanings)
     tallies = (tally(draft.labels(columns)) for _, columns in reader.complete(scan.batches))
-    encoding, classes = draft.with_levels(tallies, fold=True), None
-    if choice.has_labels:
-        label, batches = f'The target "{choice.target}"', reader.complete(scan.batches)
-        counts = (outcomes.tally(label, columns[choice.target]) for _, columns in batches)
-        classes = outcomes.classes_of(label, counts, fold=True)
+    encoding = draft.with_levels(tallies, fold=True)
+    classes = _classes(scan, reader, choice.target) if choice.has_labels else None
 
     step = PIECE_CELLS // (len(encoding.features) + 1) + 1
     pieces: Spill[Piece] = Spill()
@@ -101,6 +98,14 @@ def read_table(source: Source, roles: Roles) -> Table:
     gaps = dict(+reader.gaps)
     target = Target(unshielded(choice.target), classes)
     return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices, origins)
+
+
+def _classes(scan: Scan, reader: "_Reader", target: str) -> Classes | None:
+    label, tallies, order = f'The target "{target}"', [], list[str]()
+    for _, columns in reader.complete(scan.batches):
+        tallies.append(outcomes.tally(label, columns[target]))
+        order = list(outcomes.declared_order(columns[target]))
+    return outcomes.classes_of(label, tallies, order, fold=True)
 
 
 def _leave_out_totals(scan: Scan) -> None:
@@ -183,7 +188,9 @@ def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choic
     y = numbers(choice.target)
     for loss, domain in choice.domains.items():
         domain.check(loss, y, weights, origin.where)
-    return Piece(X, y, weights, data | apart(encoding.with_offset(X, columns), origin.where)[1])
+    return Piece(
+        X, y, weights, data | offset_of(encoding.with_offset(X, columns), weights, origin.where)
+    )
 
 
 def _as_numbers(column: Column) -> np.ndarray:

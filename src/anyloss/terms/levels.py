@@ -16,6 +16,7 @@ MAX_INDICATORS = 200_000
 
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _CLOSING_MARK = re.compile(r"(?<=[^\W\d_]) ?[.,;:]$")  # after a letter
+_AS_FLAG = {"false": "0", "no": "0", "true": "1", "yes": "1"}
 _composed = partial(unicodedata.normalize, "NFC")
 
 Levels = Mapping[str, tuple[str, ...]]
@@ -59,6 +60,8 @@ def learn(names: Iterable[str], tallies: Iterable[Tally], fold: bool) -> Levels:
 
 def with_base(name: str, levels: Sequence[str], base: str) -> tuple[str, ...]:
     """The levels, with the one that the others are to be measured from put first."""
+    if set(levels) <= {"0", "1"}:  # a flag is read as these
+        base = _AS_FLAG.get(loose(base), base)
     if (at := Positions(levels)[base]) < 0:
         hint = did_you_mean(base, levels) or f" Its levels are {listed(levels)}."
         raise InputError(f'"{name}" has no level {quoted(base)} to be its base.{hint}')
