@@ -200,5 +200,9 @@ def _summary_tables(
     return [
         Table("How well it fits", cells, [*summary.reading, _SYMBOLS], formulas),
         Table("Coefficients", [heading, *rows], summary.remarks),
-        *(Table(part.title, part.cells, part.sentences) for part in summary.details()),
+        # In print, the first heading stands in for the title.
+        *(
+            Table(title, [["", *cells[0][1:]], *cells[1:]], said)
+            for title, cells, said, _ in summary.details()
+        ),
     ]

@@ -19,6 +19,7 @@ from anyloss.solvers.newton import State
 from anyloss.solvers.threshold import Threshold
 
 ROUGH = 1e-4  # the gap that will do for a start
+_MANY_ZEROS = 0.1  # of the targets; a zero has no place on a link's scale
 
 
 def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
@@ -50,7 +51,7 @@ def resistant(
 
 def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarray:
     """The sample's fit on the link's scale, with wild targets drawn in. It is the flat model if a
-    penalty or the loss's own scale would take the answer far from that."""
+    penalty, the loss's own scale or many zeros would take the answer far from that."""
     moments, curvature, typical = geometry.moments, geometry.curvature, geometry.typical
     constant, low, high = typical.constant, typical.low, typical.high
     is_penalised = penalty.is_nonsmooth or penalty.has_ridge
@@ -58,6 +59,7 @@ def least_squares(geometry: Geometry, loss: Loss, penalty: Penalty) -> np.ndarra
         moments is None
         or curvature is None
         or loss.has_own_scale
+        or (loss.domain and np.mean(geometry.sample_block.y == 0) > _MANY_ZEROS)
         or (is_penalised and loss.is_in_residual)
     ):
         return penalty.feasible(geometry.flat)
