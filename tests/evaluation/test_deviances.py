@@ -28,9 +28,10 @@ FLAGS = outcomes("logistic", ETA)
 
 
 def assert_agrees(found, known):
-    assert_allclose(found.coef, known.params, rtol=1e-6, atol=1e-8)
-    assert_allclose(found.stderr, known.bse, rtol=1e-6)
-    assert_allclose(found.p_values, known.pvalues, rtol=1e-4, atol=1e-200)
+    # As arrays, since older NumPy lets pandas align a Series by its labels.
+    assert_allclose(found.coef, np.asarray(known.params), rtol=1e-6, atol=1e-8)
+    assert_allclose(found.stderr, np.asarray(known.bse), rtol=1e-6)
+    assert_allclose(found.p_values, np.asarray(known.pvalues), rtol=1e-4, atol=1e-200)
     assert_allclose(found.ratio_conf_int, np.exp(known.conf_int()), rtol=1e-6)
     assert found.metrics["deviance"] == pytest.approx(known.deviance, 1e-9)
     assert found.metrics["score"] == pytest.approx(1 - known.deviance / known.null_deviance, 1e-6)
