@@ -28,10 +28,9 @@ FLAGS = outcomes("logistic", ETA)
 
 
 def assert_agrees(found, known):
-    # As arrays, since older NumPy lets pandas align a Series by its labels.
-    assert_allclose(found.coef, np.asarray(known.params), rtol=1e-6, atol=1e-8)
-    assert_allclose(found.stderr, np.asarray(known.bse), rtol=1e-6)
-    assert_allclose(found.p_values, np.asarray(known.pvalues), rtol=1e-4, atol=1e-200)
+    assert_allclose(found.coef, known.params, rtol=1e-6, atol=1e-8)
+    assert_allclose(found.stderr, known.bse, rtol=1e-6)
+    assert_allclose(found.p_values, known.pvalues, rtol=1e-4, atol=1e-200)
     assert_allclose(found.ratio_conf_int, np.exp(known.conf_int()), rtol=1e-6)
     assert found.metrics["deviance"] == pytest.approx(known.deviance, 1e-9)
     assert found.metrics["score"] == pytest.approx(1 - known.deviance / known.null_deviance, 1e-6)
@@ -62,7 +61,8 @@ def test_insurance_claims_with_their_exposure(reference):
     A = sm.add_constant(
         pd.get_dummies(table[["District", "Group", "Age"]], drop_first=True, dtype=float)
     )
-    known = sm.GLM(table.Claims, A, FAMILIES["poisson"], exposure=table.Holders).fit(tol=1e-14)
+    holders = table.Holders.to_numpy()  # given a Series, statsmodels 0.14.4 mislabels its answer
+    known = sm.GLM(table.Claims, A, FAMILIES["poisson"], exposure=holders).fit(tol=1e-14)
     model = Regressor("poisson", features=[".", "offset(log(Holders))"]).fit(table, "Claims")
     found = model.summary(table, "Claims", cov="classical")
     assert_agrees(found, known)
