@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from anyloss.errors import InputError, Notice, did_you_mean
 from anyloss.evaluation import Comparison
 from anyloss.evaluation.contest import Contest
 from anyloss.problem.losses import LossLike
-from anyloss.problem.settings import Settings, with_names_kept
+from anyloss.problem.settings import OPTIONS, Settings, with_names_kept
 
 
 def compare(
@@ -27,6 +26,7 @@ def compare(
     order_by: Any = None,
     groups: Any = None,
     features: Sequence[str] | None = None,
+    missing: str | None = None,
     sample_weight: Any = None,
     loss_data: Any = None,
     **options: Any,
@@ -43,7 +43,7 @@ def compare(
     >>> compare(X, y, ["squared", "absolute"], score="absolute").best.label
     'absolute'
     """
-    known = [field.name for field in fields(Settings)]
+    known = OPTIONS
     for name in options:
         if name not in known:
             raise InputError(f'compare has no option "{name}".{did_you_mean(name, known)}')
@@ -57,7 +57,7 @@ def compare(
     contest = Contest.of({name: _alternatives(value) for name, value in given.items()}, score)
     intercept = bool(options.get("fit_intercept", True))
     beside = inputs.Beside(y, sample_weight, loss_data, groups, order_by)
-    table = inputs.to_fit(X, beside, contest.losses, features, intercept)
+    table = inputs.to_fit(X, beside, contest.losses, features, intercept, missing)
     comparison = contest.run(table.rows, table.target, table.encoding, partial(Settings, **options))
     for notice in table.notices + comparison.notices:
         warnings.warn(notice, Notice, stacklevel=2)

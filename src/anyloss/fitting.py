@@ -11,6 +11,7 @@ from anyloss.problem.problem import Problem
 from anyloss.problem.settings import Settings
 from anyloss.rows import Rows
 from anyloss.rows.threads import single_threaded_blas
+from anyloss.selection import smoothness
 from anyloss.selection.folds import folds
 from anyloss.selection.penalties import choose
 from anyloss.solvers.default import solve
@@ -23,23 +24,35 @@ _TINY_CELLS, _TINY_COLUMNS = 2**15, 64  # a table that never wakes them
 
 def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
     """Raises FitError if the descent diverges or there is no minimum."""
-    problem, path, notices = Problem.of(rows, settings), None, list[str]()
+    problem, path, chosen, notices = Problem.of(rows, settings), None, None, list[str]()
     with (
         single_threaded_blas() if _wants_one_blas_thread(problem) else nullcontext(),
         np.errstate(all="ignore"),
     ):
         if settings.standardizes and not problem.penalty.is_free_of_charge:
             problem = _standardized(problem)
+        if settings.shrunk:
+            settings.check_shrunk(rows.names)
+            chosen = smoothness.choose(problem, settings.shrunk, settings.searched)
         if settings.searched:
             parts = folds(settings.cv, problem.rows, settings.seed)
-            penalty, path, notices = choose(problem, settings.searched, parts)
+            penalty, path, notices = choose(
+                problem, settings.searched, parts, chosen.penalty if chosen else None
+            )
             problem = replace(problem, penalty=penalty)
+        if chosen:
+            problem = replace(problem, penalty=problem.penalty.plus(chosen.penalty))
+            if problem.start is None and not settings.is_textbook:
+                problem = replace(problem, start=problem.penalty.feasible(chosen.start))
         if settings.is_textbook:
             from anyloss.solvers.textbook.by_rule import fit_by_rule
 
             result = fit_by_rule(problem, settings, watch)
         else:
             result = solve(problem, settings.tol, settings.max_iter, watch)
+        if chosen:
+            freedom = chosen.freedom(result.penalty, result.x)
+            result = replace(result, shrunk=settings.shrunk, freedom=freedom)
     if path:
         result = replace(result, path=path, notices=notices + result.notices)
     if result.outcome.failed:

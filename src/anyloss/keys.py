@@ -13,6 +13,16 @@ KEYS = ORDER, GROUPS
 OFFSET = "`offset`"
 
 
+def source_key(name: str) -> str:
+    """For a column of numbers as the user gave it, which rows carry only to be drawn."""
+    return f"`source` {name}"
+
+
+def level_key(label: str) -> str:
+    """The same for the codes of a category's levels."""
+    return f"`level` {label}"
+
+
 class Ranked(NamedTuple):
     """Row i holds `distinct[codes[i]]`, and `distinct` is sorted."""
 

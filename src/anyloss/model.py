@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,9 @@ from anyloss.penalty_path import Path
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import product
-from anyloss.rows.offset import WithOffset
+from anyloss.rows.beside import WithOffset
 from anyloss.terms.encoding import Encoding
+from anyloss.terms.term import Shrunk
 
 if TYPE_CHECKING:
     from anyloss.solvers.result import Fit
@@ -61,7 +63,8 @@ class Fingerprint:
 @dataclass(frozen=True, eq=False)
 class Model:
     """X had `width` columns, named `given` if they had names. `l1` and `l2` are per column, as
-    they were applied. `options` are the estimator's, as far as JSON can hold them.
+    they were applied, and so is any `fusion`. `freedom` is as for a `Fit`. `options` are the
+    estimator's, as far as JSON can hold them.
 
     `has_own_scale` says that the loss's best predictions are on another scale than y.
     """
@@ -77,6 +80,8 @@ class Model:
     given: tuple[str, ...] | None
     l1: np.ndarray
     l2: np.ndarray
+    fusion: np.ndarray | None
+    freedom: Mapping[str, float]
     path: Path | None
     converged: bool
     gap: float
@@ -108,6 +113,8 @@ class Model:
             given,
             l1=fit.penalty.l1[: rows.p],
             l2=fit.penalty.l2[: rows.p],
+            fusion=None if fit.penalty.fusion is None else fit.penalty.fusion[: rows.p],
+            freedom=fit.freedom,
             path=fit.path,
             converged=fit.converged,
             gap=fit.gap,
@@ -115,6 +122,10 @@ class Model:
             rows=Fingerprint.of(rows),
             options=options,
         )
+
+    @property
+    def shrunk(self) -> Sequence[Shrunk]:
+        return self.encoding.shrunk
 
     def with_coefficients(self, coef: np.ndarray, intercept: float) -> "Model":
         if coef is self.coef and intercept == self.intercept:
@@ -150,6 +161,8 @@ class Model:
                 "n_iter": self.n_iter,
                 "l1": _compact(self.l1),
                 "l2": _compact(self.l2),
+                "fusion": self.fusion,
+                "edf": self.freedom,
                 "rows": vars(self.rows),
                 "path": self.path and _saved_path(self.path),
             },
@@ -217,6 +230,11 @@ def _read(saved: dict[str, Any]) -> Model:
         given,
         per_column("l1"),
         per_column("l2"),
+        None if fit["fusion"] is None else per_column("fusion"),
+        {
+            term.name: _number(_entry(fit, "edf", dict)[term.name], "edf")
+            for term in encoding.shrunk
+        },
         None if fit["path"] is None else _read_path(_entry(fit, "path", dict)),
         _entry(fit, "converged", bool),
         math.nan if fit["gap"] is None else _number(fit["gap"], "gap"),
@@ -230,7 +248,8 @@ def _read(saved: dict[str, Any]) -> Model:
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Every category left out its first level then, with or without an intercept. No time zone was
-    recorded, and nor was the loss's scale. There were no links, and no labels as targets."""
+    recorded, and nor was the loss's scale. There were no links, labels as targets, smooths or
+    fills."""
     table = _entry(saved, "table", dict)
     columns = [
         column | {"zone": zones.OWN}
@@ -243,7 +262,8 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         from anyloss.problem.losses import resolve
 
         own_scale = resolve(loss).has_own_scale
-    table |= {"columns": columns, "base_level": True}
+    table |= {"columns": columns, "base_level": True, "smooths": {}, "fills": None}
+    _entry(saved, "fit", dict).update(fusion=None)
     return saved | {"version": 2, "link": IDENTITY, "own_scale": own_scale, "classes": None}
 
 

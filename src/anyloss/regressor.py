@@ -4,7 +4,7 @@ import pickle
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
@@ -19,12 +19,12 @@ from anyloss.evaluation.measures import score
 from anyloss.inputs import Beside
 from anyloss.model import FilePath, Model
 from anyloss.problem.losses import LossLike, resolve
-from anyloss.problem.settings import Settings
+from anyloss.problem.settings import OPTIONS, Settings
 from anyloss.solvers.result import Fit
 
 __all__ = ["ConvergenceWarning", "Regressor", "load"]
 
-_settings_of = attrgetter(*(field.name for field in fields(Settings)[1:]))  # all but the loss
+_settings_of = attrgetter(*OPTIONS[1:])  # all but the loss
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -39,8 +39,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     loss : a name such as "huber", "poisson" or "quantile(0.9)", a formula in r, y, p and the
         columns of `loss_data`, or a function of (r) or of (y, p).
     link : "auto" (the loss's own), "identity", "log" for p = exp(eta), or "logit".
-    features : columns and formulas to fit on, such as "log(area)" or "offset(log(years))";
-        "." is the default set.
+    features : columns and formulas to fit on, such as "log(area)", "smooth(age)", "pooled(zip)" or
+        "offset(log(years))". "." is the default set, and "smooth(.)" smooths or pools each of it.
+    missing : "fill" to fit and predict rows that have gaps or unseen levels, which are otherwise
+        refused.
     l1, l2 : a number, one for each column, or "cv" to choose by cross-validation.
     standardize : whether l1 and l2 apply to columns of unit variance. "auto" means for "cv" only.
     cv : a number of folds, or a scikit-learn splitter, which is passed any `groups`.
@@ -67,6 +69,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     link_ : the link that was used.
     classes_ : for a target of two labels, those that count as 0 and as 1.
     l1_, l2_ : the penalties that were applied to each column.
+    edf_ : the effective degrees of freedom of each smooth, pooled term and flag for gaps, by name.
     path_ : the penalties tried by cross-validation with their coefficients and scores, or None.
 
     Examples
@@ -87,6 +90,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         *,
         link: str = "auto",
         features: Sequence[str] | None = None,
+        missing: str | None = None,
         l1: Any = 0,
         l2: Any = 0,
         standardize: bool | str = "auto",
@@ -106,6 +110,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.loss = loss
         self.link = link
         self.features = features
+        self.missing = missing
         self.l1 = l1
         self.l2 = l2
         self.standardize = standardize
@@ -132,6 +137,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         """
         settings = self._settings()
         given = self._inputs(X, Beside(_flat(y), sample_weight, loss_data, groups), settings)
+        settings = settings.on(given.encoding)
         try:
             result = fitting.fit(given.rows, settings, _report if self.verbose else None)
         except FitError as error:
@@ -147,6 +153,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Learn from one more batch of rows. The first batch fixes the columns and their levels."""
         from anyloss.solvers.online.stream import partial_fit
 
+        if self.missing is not None:
+            raise InputError(
+                "partial_fit cannot fill gaps, since medians need all the rows at once."
+            )
         settings, fitted = self._settings(), None
         beside = Beside(_flat(y), sample_weight, loss_data)
         if hasattr(self, "_model"):
@@ -160,7 +170,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         else:
             given = self._inputs(X, beside, settings)
         result, self._stream = partial_fit(
-            given.rows, settings, getattr(self, "_stream", None), fitted
+            given.rows, settings.on(given.encoding), getattr(self, "_stream", None), fitted
         )
         self._keep(result, given, settings)
         if fitted:
@@ -210,12 +220,16 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _inputs(self, X: Any, beside: Beside, settings: Settings) -> inputs.Inputs:
         losses = [resolve(settings.loss)]
-        return inputs.to_fit(X, beside, losses, self.features, bool(self.fit_intercept))
+        return inputs.to_fit(
+            X, beside, losses, self.features, bool(self.fit_intercept), self.missing
+        )
 
     def _model_of(self, result: Fit, given: inputs.Inputs, settings: Settings) -> Model:
         options = settings.as_options()
         if self.features is not None:
             options["features"] = np.atleast_1d(self.features).tolist()
+        if self.missing is not None:
+            options["missing"] = self.missing
         return given.model(result, options)
 
     def _keep(self, result: Fit, given: inputs.Inputs, settings: Settings) -> None:
@@ -227,7 +241,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _adopt(self, model: Model) -> None:
         self._model = model
         self.coef_, self.intercept_, self.loss_ = model.coef, model.intercept, model.loss
-        self.link_ = model.link
+        self.link_, self.edf_ = model.link, dict(model.freedom)
         self.converged_, self.gap_, self.n_iter_ = model.converged, model.gap, model.n_iter
         self.l1_, self.l2_, self.path_ = model.l1, model.l2, model.path
         self.coef_names_, self.n_features_in_ = model.encoding.names, model.width
@@ -245,7 +259,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = not self.missing, bool(self.missing)
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -66,10 +66,11 @@ def compare(
             not estimator.no_intercept,
             order_by,
             groups,
+            bool(pictures),
         )
     tell_notices(table.notices)
     names = table.encoding.names
-    pictures.check_columns(names)
+    pictures.check_columns([*names, *table.encoding.smoothed])
     rows = keep(table.pieces, names)
 
     def settings(loss: str, **chosen: Any) -> "Settings":

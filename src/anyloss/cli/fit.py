@@ -1,5 +1,6 @@
 """anyloss fit"""
 
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -64,13 +65,14 @@ def fit(
             not estimator.no_intercept,
             judging.order_by,
             judging.groups,
+            bool(pictures),
         )
     resolved = pending.loss
     resolved.require([*resolved.columns, *table.encoding.inputs])
     tell_notices(table.notices)
     names = table.encoding.names
-    settings = estimator.settings(resolved, names)
-    pictures.check_fit(names, settings)
+    settings = estimator.settings(resolved, names).on(table.encoding)
+    pictures.check_fit(table.encoding, settings)
     rows, held_out, ordered = judging.split(keep(table.pieces, names), settings)
     try:
         result = watched_fit(rows, ordered, estimator.verbose).explained(table.encoding)
@@ -87,7 +89,7 @@ def fit(
     judged = judging.judge(table, rows, held_out, result)
     accepted = result.converged or result.n_iter == estimator.max_iter
     if save is not None and accepted:
-        options = settings.as_options() | ({"features": columns.feature} if columns.feature else {})
+        options = settings.as_options() | columns.as_options
         Model.from_fit(result, rows, table.encoding, table.target, options).save(save)
     if pictures:
         pictures.write(result, table, rows, settings, judged)
@@ -135,6 +137,7 @@ def _as_json(
     if judged is not None:
         coef = dict(zip(table.encoding.names, result.coef.tolist(), strict=True))
         numbers = {"coef": coef, "intercept": result.intercept, **judged.as_json()}
+        numbers |= {"edf": result.freedom} if result.shrunk else {}
     return {
         "rows": table.used - (held_out.n if held_out else 0),
         "rows_dropped": table.dropped,
@@ -151,12 +154,15 @@ def _as_json(
 
 
 def _equation(table: "Table", result: "Fit") -> str:
+    from anyloss.evaluation.parameters import is_plain
     from anyloss.problem.links import LINKS
 
     # With a scale of its own, the line gives the loss's p, such as a logarithm, and not the target.
     target = "p" if result.loss.has_own_scale else printable(str(table.target))
     opening, closing = LINKS[result.loss.link].formula.split("eta")
-    terms = list(zip(result.coef.tolist(), table.encoding.names, strict=True))
+    terms = list(
+        compress(zip(result.coef.tolist(), table.encoding.names, strict=True), is_plain(result))
+    )
     shown = terms if len(terms) <= MAX_TERMS else [term for term in terms if term[0]][:MAX_TERMS]
     lines = [f"{target} = {opening}{number(result.intercept)}"]
     indent = " " * min(len(target) + 1 + len(opening), 24)
@@ -167,7 +173,12 @@ def _equation(table: "Table", result: "Fit") -> str:
         rest = f"{len(terms) - len(shown):,} more terms" + f", {zeros:,} of them zero" * (zeros > 0)
         lines.append(f"{indent}+ {rest} (--json lists all)")
     lines += [f"{indent}+ {printable(offset.label)}" for offset in table.encoding.offsets]
-    return "\n".join(lines) + closing
+    shrunk = [f"{indent}+ {printable(name)}" for name in result.freedom]
+    (shrunk or lines)[-1] += closing
+    width = max(map(len, shrunk), default=0)
+    for line, freedom in zip(shrunk, result.freedom.values(), strict=True):
+        lines.append(f"{line:{width}}  {freedom:6,.1f} degrees of freedom")
+    return "\n".join(lines)
 
 
 def _account(table: "Table", result: "Fit", judged: "Judgement") -> str:

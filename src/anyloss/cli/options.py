@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial, wraps
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -71,12 +71,26 @@ class ColumnOptions:
     target: Annotated[str, option("COLUMN", "The column to predict.", "--target", "-t")]
     feature: Annotated[
         list[str] | None,
-        option("FORMULA", 'A column or formula to fit on, or "." for the default set. Repeatable.'),
+        option(
+            "FORMULA",
+            "A column, a formula, smooth(x) or pooled(g) to fit on."
+            ' "." is the default set, and "smooth(.)" lets all of it curve. Repeatable.',
+        ),
     ] = None
     ignore: Annotated[
         list[str] | None, option("COLUMN", "A column to leave out of the default set. Repeatable.")
     ] = None
     weights: Annotated[str | None, option("COLUMN", "The column of row weights.")] = None
+    missing: Annotated[
+        Literal["fill"] | None,
+        option("fill", "Fill gaps in the features, so that every row is fitted and predicted."),
+    ] = None
+
+    @property
+    def as_options(self) -> dict[str, Any]:
+        """Those that a saved model keeps."""
+        given = {"features": self.feature, "missing": self.missing}
+        return {name: value for name, value in given.items() if value}
 
     def read(
         self,
@@ -86,6 +100,7 @@ class ColumnOptions:
         intercept: bool,
         order: str | None = None,
         groups: str | None = None,
+        is_drawn: bool = False,
     ) -> "Table":
         """`data` are the columns that the `losses` use."""
         from anyloss.tables.choosing import Roles
@@ -97,7 +112,9 @@ class ColumnOptions:
         def domains() -> dict[str, "Domain"]:
             return {f"{loss:g}": loss.domain for loss in losses() if loss.domain}
 
-        return read_table(source, replace(roles, domains=domains))
+        return read_table(
+            source, replace(roles, domains=domains, fill=bool(self.missing), sources=is_drawn)
+        )
 
 
 @dataclass(frozen=True)

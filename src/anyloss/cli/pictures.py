@@ -21,14 +21,15 @@ if TYPE_CHECKING:
     from anyloss.rows import Rows
     from anyloss.solvers.result import Fit
     from anyloss.tables.training import Table
+    from anyloss.terms.encoding import Encoding
 
 _STILL = (".png", ".svg", ".pdf")
 _OVER_TWO = {"contours", "surface"}
-_TAKE_COLUMNS = {None, "path", "fit", "lines", "cost", "animation", *_OVER_TWO}
+_TAKE_COLUMNS = {None, "path", "fit", "lines", "cost", "animation", "effects", *_OVER_TWO}
 
 _FIT = (
     *("fit", "lines", "cost", "surface", "contours", "convergence", "predictions", "residuals"),
-    *("calibration", "coefficients", "penalty_path", "losses", "animation"),
+    *("calibration", "effects", "coefficients", "penalty_path", "losses", "animation"),
 )
 _COMPARE = "fit", "coefficients", "convergence", "losses"
 _MINIMIZE = "path", "contours", "surface", "convergence", "animation"
@@ -147,11 +148,12 @@ class FitPictures(Pictures):
     def candidates(self) -> list[list[float]] | None:
         return [numbers(line, "--line") for line in self.line] if self.line else None
 
-    def check_fit(self, names: Sequence[str], settings: "Settings") -> None:
+    def check_fit(self, encoding: "Encoding", settings: "Settings") -> None:
         """Refuse what this model cannot show, before it is fitted."""
-        unknowns = [*names, "intercept"] if settings.fit_intercept else names
+        unknowns = [*encoding.names, "intercept"] if settings.fit_intercept else encoding.names
         self.check_unknowns(len(unknowns))
-        self.check_columns(unknowns)
+        if self.asked != {"effects"} or self.report:  # that picture goes by the terms' names
+            self.check_columns([*unknowns, *encoding.smoothed])
         if "penalty_path" in self.asked and not settings.searched:
             raise InputError("--plot penalty_path needs --l1 cv or --l2 cv.")
         if self.candidates:
@@ -176,7 +178,7 @@ class FitPictures(Pictures):
 
         model = Model.from_fit(fit, rows, table.encoding, table.target, settings.as_options())
         case, summary = Case(model, fit.history, rows, failed=judged is None), None
-        if judged and (self.report or "coefficients" in self.asked):
+        if judged and (self.report or self.asked & {"coefficients", "effects"}):
             summary = judged.summary or summarize(rows, fit, table, table.where)
         album = self.draw(case, candidates=self.candidates, summary=summary)
         if self.report:

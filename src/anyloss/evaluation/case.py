@@ -10,7 +10,8 @@ import numpy as np
 from anyloss.columns import Names
 from anyloss.errors import InputError
 from anyloss.evaluation.framing import best_in_view
-from anyloss.evaluation.parameters import has_intercept, loss_of, penalty_of, theta_of
+from anyloss.evaluation.parameters import has_intercept, is_plain, loss_of, penalty_of, theta_of
+from anyloss.evaluation.variables import Variable, Variables, column_of
 from anyloss.model import Model
 from anyloss.problem.deviations import deviations
 from anyloss.problem.links import IDENTITY, LINKS
@@ -143,9 +144,9 @@ class Case:
 
     @cached_property
     def ranking(self) -> list[int]:
-        """The columns, from the one that moves the prediction most."""
+        """The columns, from the plain one that moves the prediction most."""
         effect = abs(self.theta[: self.table.p]) * self.deviations
-        return np.lexsort([-self._agreement, -effect]).tolist()
+        return np.lexsort([-self._agreement, -effect, ~is_plain(self.model)]).tolist()
 
     @cached_property
     def leading(self) -> int:
@@ -165,6 +166,15 @@ class Case:
         centred = self.targets - np.average(self.targets, weights=self.weights)
         covariances = abs(self.sample.transposed(self.weights * centred)[: self.table.p])
         return covariances / np.where(self.deviations > 0, self.deviations, np.inf)
+
+    @cached_property
+    def variables(self) -> Variables:
+        return Variables(self.model.encoding, self.sample)
+
+    def influence(self, varied: Iterable[Variable]) -> float:
+        """How far these variables move eta, as a standard deviation over the sample."""
+        rows = self.variables.rows({each: self.variables.values[each] for each in varied})
+        return float(np.std(rows.times(self.theta[: self.table.p])))
 
     def cost(self, theta: np.ndarray) -> float:
         """The objective, over all the rows."""
@@ -187,6 +197,11 @@ class Case:
         """Other columns are held at their means, and the rows are moved to match. The models that
         are drawn `beside` this one may curve where it does not."""
         sample, theta, names = self.sample, self.theta, self.model.encoding.names
+        smoothed = self.model.encoding.smoothed
+        if smoothed and column is None:
+            return self._curve(max(map(Variable, smoothed), key=lambda v: self.influence([v])))
+        if isinstance(column, str) and (name := Names(smoothed).get(column)):
+            return self._curve(Variable(name))
         sources = self.model.encoding.inputs
         source = names.index(sources[0]) if len(sources) == 1 and sources[0] in names else None
         default = self.leading if source is None else source
@@ -209,6 +224,21 @@ class Case:
             fitted = LINKS[self.model.link].inverse(eta)
             y = self._moved(fitted) if has_others else self.targets
         return Profile(names[j], x, y, fitted, at, design, has_others, offset)
+
+    def _curve(self, variable: Variable) -> Profile:
+        """Along a column that is inside a smooth, for the rows that have it."""
+        sample, variables = self.sample, self.variables
+        x, at = variables.values[variable], variables.spanning(variable, _CURVE_POINTS)
+        design = variables.averaged({variable: at})
+        offset = 0.0 if sample.offset is None else float(sample.offset @ self.weights) / len(x)
+        has_others = len(variables.values) > 1 or sample.offset is not None
+        with np.errstate(all="ignore"):
+            own = variables.rows({variable: np.append(at[0], x)}).times(self.theta[: self.table.p])
+            fitted = LINKS[self.model.link].inverse(
+                design[0] @ self.theta + own[1:] - own[0] + offset
+            )
+            y = self._moved(fitted) if has_others else self.targets
+        return Profile(variable.name, x, y, fitted, at, design, has_others, offset)
 
     def _moved(self, fitted: np.ndarray) -> np.ndarray:
         """The targets, had their predictions been these. They stay within the link's range."""
@@ -241,13 +271,6 @@ def checked_candidates(candidates: Any, width: int, has_intercept: bool) -> np.n
         numbers = "numbers" if width > 1 else "number"
         raise InputError(f"A candidate line is {width} finite {numbers}: {what}.")
     return thetas
-
-
-def column_of(block: Block, j: int) -> np.ndarray:
-    """One column of a block. The one past the last is the intercept's."""
-    if j == block.matrix.width:
-        return np.ones(len(block))
-    return block.matrix.with_ones(False).with_columns(np.array([j])).to_array()[:, 0]
 
 
 def trend(x: np.ndarray, y: np.ndarray, weights: np.ndarray, by_mean: bool = False) -> np.ndarray:

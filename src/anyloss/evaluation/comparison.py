@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from anyloss.columns import Target
 from anyloss.errors import did_you_mean
 from anyloss.evaluation.display import Displayed, Part
 from anyloss.evaluation.measures import why_undefined
+from anyloss.evaluation.parameters import is_plain
 from anyloss.evaluation.reading import of_classes, of_link
 from anyloss.formatting import number
 from anyloss.model import Model
@@ -181,16 +183,26 @@ class Comparison(Displayed):
 
     def _coefficients(self) -> Part:
         intercept = self[0].fit.has_intercept
-        columns = [["", *(["intercept"] if intercept else []), *self.names]]
+        listed, shrunk = (
+            np.append(np.ones(int(intercept), bool), is_plain(self[0].fit)),
+            self[0].fit.freedom,
+        )
+        names = compress([*(["intercept"] if intercept else []), *self.names], listed)
+        columns = [["", *names, *shrunk]]
         for each in self.contenders:
-            values = np.roll(each.fit.x, intercept).tolist()
-            columns.append([each.label, *(_cell(None if each.failed else v, 8) for v in values)])
+            values = np.roll(each.fit.x, intercept)[listed].tolist()
+            cells = [_cell(None if each.failed else value, 8) for value in values]
+            columns.append(
+                [each.label, *cells, *(f"{edf:,.1f} edf" for edf in each.fit.freedom.values())]
+            )
         link, *others = links = dict.fromkeys(each.fit.loss.link for each in self.contenders)
         said = [] if others else of_link(link)
         for link in links if others else ():
             labels = " and ".join(c.label for c in self.contenders if c.fit.loss.link == link)
             said += [f"{labels}: {sentence}" for sentence in of_link(link)]
         said += of_classes(self.target)
+        if shrunk:
+            said.append("A smooth or pooled term shows its effective degrees of freedom (edf).")
         return Part("Coefficients", list(zip(*columns, strict=True)), said)
 
 

@@ -78,7 +78,7 @@ class Contest:
         fitter: Fitter = fitting.fit,
     ) -> Comparison:
         """`settings` takes the choices of one combination by name, and adds what all share."""
-        entries = {label: settings(**entry) for label, entry in self.entries().items()}
+        entries = {label: settings(**entry).on(encoding) for label, entry in self.entries().items()}
         first = next(iter(entries.values()))
         for each in entries.values():  # a mistake in the last should not wait for the others
             each.penalty(rows.names)

@@ -34,6 +34,21 @@ class Products(Protocol):
     def to_array(self) -> np.ndarray: ...
 
 
+class Summed(NamedTuple):
+    first: Products
+    second: Products
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        return self.first.diagonal + self.second.diagonal
+
+    def times(self, v: np.ndarray) -> np.ndarray:
+        return self.first.times(v) + self.second.times(v)
+
+    def to_array(self) -> np.ndarray:
+        return self.first.to_array() + self.second.to_array()
+
+
 @dataclass(frozen=True, eq=False)
 class Inverse:
     """The generalised inverse `axes @ axes.T + diag(diagonal)`.
@@ -134,6 +149,13 @@ class Covariance(NamedTuple):
     def deviations(self) -> np.ndarray:
         own = self.own * (self.own * self.scores.diagonal)
         return self.size * np.sqrt(np.maximum(2 * np.vecdot(self.half, self.loadings) + own, 0))
+
+    def deviations_of(self, combinations: np.ndarray) -> np.ndarray:
+        """Of each row's product with the coefficients."""
+        sized = combinations * self.size
+        own = (sized * self.own).T
+        variances = 2 * np.vecdot(sized @ self.half, sized @ self.loadings)
+        return np.sqrt(np.maximum(variances + np.sum(own * self.scores.times(own), axis=0), 0))
 
     def among(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The deviations and the correlations of these coefficients."""

@@ -103,7 +103,7 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
         if own > _effective_share(sample, averaged(usual)) / 2:
             return None
     if n < _LEAST_ROWS_EACH * count:
-        raise _no_density(f"the evidence is worth only {n:.3g} rows, for {count:,} parameters")
+        raise _no_density(f"the evidence is worth only {n:.3g} rows, for {count:,.0f} parameters")
     on_kink = _on_kink(loss, sample, r, noise)
     tied = sample.total(on_kink) / total
     if on_kink.all() or (tied > 0.05 and on_kink.sum() > 10 * count):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from anyloss.evaluation.covariance import Influence, Inverse
+from anyloss.evaluation.parameters import Linear, has_intercept, is_plain, loss_of, penalty_of
 from anyloss.keys import GROUPS
 from anyloss.problem.dependencies import factor_of
 from anyloss.problem.geometry import Geometry, is_small
-from anyloss.problem.losses import Loss
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.survey import MAX_BORDER, MAX_FACTORED, survey
@@ -47,6 +47,9 @@ class Weighting(NamedTuple):
 class Design:
     """`geometry` is measured on every row. `gram` is the mean of x x', and `inverse` its inverse.
 
+    If some terms chose their own penalties, those are a `prior`, with this Hessian. The terms then
+    have `spared` fewer degrees of freedom than columns, and `inverse` has a ridge to match.
+
     It holds the rows, so a function that is sent to them takes only the parts that it needs.
     """
 
@@ -54,10 +57,14 @@ class Design:
     gram: Gram
     inverse: Inverse
     weighting: Weighting
+    prior: Gram | None
+    spared: float
 
     @classmethod
-    def of(cls, rows: Rows, loss: Loss, intercept: bool, counts: bool) -> "Design":
-        problem = Problem(rows, loss, intercept, Penalty.ridge(np.zeros(rows.p + intercept)))
+    def of(cls, rows: Rows, model: Linear, counts: bool) -> "Design":
+        penalty = penalty_of(model)
+        unbounded = Penalty.ridge(np.zeros(len(penalty.l2))).plus(penalty)
+        problem = Problem(rows, loss_of(model), has_intercept(model), unbounded)
         most = _MAX_INFLATION if is_small(rows) else None
         geometry = survey(problem, all_rows=True, must_factor=True, max_inflation=most)
         if geometry.gram is None or geometry.curvature is None:
@@ -68,7 +75,12 @@ class Design:
         if (idle := geometry.dependencies.idle).all():
             raise Withheld("every column is zero")
         inverse = Inverse.of_factor(factor_of(geometry.curvature), idle)
-        return cls(geometry, geometry.gram, inverse, Weighting(counts, rows.weight))
+        found, prior = geometry.dependencies, None
+        if penalty.has_ridge:
+            prior = found.plus_diagonal(geometry.gram * 0.0, 2 * penalty.l2)
+            prior = found.plus_fusion(prior, penalty.fusion)
+        spared = np.sum(~is_plain(model)) - sum(model.freedom.values())
+        return cls(geometry, geometry.gram, inverse, Weighting(counts, rows.weight), prior, spared)
 
     @cached_property
     def rows(self) -> Rows:
@@ -81,8 +93,13 @@ class Design:
         return found.backward.times(self.geometry.scaling.from_user(model)) * ~found.idle
 
     @property
-    def rank(self) -> int:
-        return int(np.sum(~self.geometry.dependencies.idle))
+    def rank(self) -> float:
+        return float(np.sum(~self.geometry.dependencies.idle) - self.spared)
+
+    @property
+    def is_shrunk(self) -> np.ndarray | None:
+        """Which coefficients the prior bears on, if there is one."""
+        return None if self.prior is None else self.prior.diagonal > 0
 
     @property
     def aliased(self) -> np.ndarray:
@@ -120,6 +137,10 @@ class Design:
 
         return self.rows.sum(in_parts, tall=True)
 
+    def with_prior(self, hessian: Gram, unit: float | None = None) -> Gram:
+        """For a Hessian of the loss, or of the loss over a `unit`."""
+        return hessian if self.prior is None else hessian + self.prior / (unit or 1.0)
+
     def inverted(self, hessian: Gram) -> Inverse:
         """The inverse of a mean of curvature * x x'. Aliased directions play no part in it."""
         if not np.isfinite(hessian.diagonal).all():
@@ -147,7 +168,7 @@ class Design:
         return inverse.flat | (moved > _MAX_STRAY * np.maximum(sizes, 1 / inverse.scale))
 
 
-def check_rows(rows: Rows, count: int, counts: bool, has_dispersion: bool) -> None:
+def check_rows(rows: Rows, count: float, counts: bool, has_dispersion: bool) -> None:
     """Unless the loss `has_dispersion`, the noise is told from what `count` parameters leave."""
     if rows.n < count:
         raise Withheld("there are more parameters than rows")

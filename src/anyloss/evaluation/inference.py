@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from anyloss.evaluation.covariance import Covariance, Influence, Inverse
+from anyloss.evaluation.covariance import Covariance, Influence, Inverse, Summed
 from anyloss.evaluation.density import Window, window_for
 from anyloss.evaluation.design import Design, Withheld
 from anyloss.evaluation.evidence import evidence
@@ -23,7 +23,10 @@ _MOST_LOPSIDED = 4  # more comes from a few wild rows, which only widen an inter
 
 def classical(design: Design, model: np.ndarray, loss: Loss) -> Errors:
     """For least squares or a deviance: the inverse of Fisher's information, times the dispersion.
-    Unless the loss fixes that, it is Pearson's statistic over the degrees of freedom."""
+    Unless the loss fixes that, it is Pearson's statistic over the degrees of freedom.
+
+    A prior adds to the information, which gives the Bayesian errors of a mixed model (Wahba, 1983).
+    """
     theta, unit = design.theta(model), loss.constant_curvature
 
     def slope(block: Block) -> np.ndarray:
@@ -36,8 +39,8 @@ def classical(design: Design, model: np.ndarray, loss: Loss) -> Errors:
         r = np.zeros(len(block)) if loss.is_in_residual else loss.argument(block, theta)
         return loss.curve(loss.prediction(block, theta)).curvature(r)
 
-    hessian = design.gram if unit else _hessian(design, curvature)[0]
-    inverse = design.inverse if unit else design.inverted(hessian)
+    hessian = design.with_prior(design.gram if unit else _hessian(design, curvature)[0], unit)
+    inverse = design.inverse if hessian is design.gram else design.inverted(hessian)
     dispersion, freedom = loss.dispersion, math.inf
     if dispersion is None:
         freedom = design.n - design.rank
@@ -59,7 +62,8 @@ def classical(design: Design, model: np.ndarray, loss: Loss) -> Errors:
 def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
     """H^-1 B H^-1, where H sums curvature * x x' and B is the variance of the sum of slope * x.
 
-    The allowances for few rows and few groups are those known as HC1 and CR1.
+    The allowances for few rows and few groups are those known as HC1 and CR1. A prior adds to H,
+    and its own variance adds to B, since that stands for the bias which shrinking brings.
     """
     theta, n, freedom = design.theta(model), design.n, design.n - design.rank
     window = window_for(design, loss, theta)
@@ -83,26 +87,33 @@ def sandwich(design: Design, model: np.ndarray, loss: Loss) -> Errors:
     inverse, is_convex = design.inverse, True
     if not loss.constant_curvature:
         hessian, is_convex = _hessian(design, curvature)
-        inverse = design.inverted(hessian)
+        inverse = design.inverted(design.with_prior(hessian))
+    elif design.prior is not None:
+        inverse = design.inverted(design.with_prior(design.gram, unit))
     threshold = feedback(design, loss, theta)
     axis, move = threshold.axis(inverse)
     influence = design.influence(inverse).with_axis(axis, design.to_user(move))
+    scores: Terms
     if design.is_grouped:
         sums, sides = group_sums(design, slope, lambda block: threshold.side(block)[:, None])
         if (count := len(sums)) < 2:
             raise Withheld("the rows are all in one group")
         allowance, freedom = count / (count - 1) * (n - 1) / freedom, count - 1
         side = sides[:, 0]
-        covariance = influence.covariance(GroupProducts(sums), sums.transposed(side), side @ side)
+        scores = GroupProducts(sums), sums.transposed(side), side @ side
     else:
         count, allowance = 0, n / freedom
-        covariance = influence.covariance(*_mean_products(design, slope, threshold.side))
+        scores = _mean_products(design, slope, threshold.side)
+    if design.prior is not None:
+        variance = design.prior * (_dispersion(design, slope, curvature) / unit)
+        scores = Summed(scores[0], variance), *scores[1:]
+    covariance = influence.covariance(*scores)
 
     doubts = _doubts(design, model, loss, inverse)
     if window and loss.is_residual_only:
         inverse = design.inverse
     elif window or not is_convex:
-        inverse = design.inverted(_hessian(design, stiffness)[0])
+        inverse = design.inverted(design.with_prior(_hessian(design, stiffness)[0]))
     sensitivity = Sensitivity(slope, stiffness, inverse)
     errors = Errors(covariance.times(allowance), sensitivity, doubts, freedom, groups=count)
     # At a kink a single row's slope says nothing of its noise.
@@ -121,7 +132,9 @@ def _doubts(
     geometry = design.geometry
     return {
         Doubt.ALIASED: design.aliased,
-        Doubt.SEPARATED: separated(geometry, loss, geometry.scaling.from_user(model)),
+        Doubt.SEPARATED: separated(
+            geometry, loss, geometry.scaling.from_user(model), design.is_shrunk
+        ),
         Doubt.FLAT: design.undetermined(inverse),
     }
 
@@ -135,6 +148,18 @@ def _hessian(design: Design, curvature: PerRow) -> tuple[Gram, bool]:
 
     hessian, concave = design.sum(terms)
     return hessian / design.rows.weight, not concave
+
+
+def _dispersion(design: Design, slope: PerRow, curvature: PerRow) -> float:
+    """The variance of the mean slope, over the mean curvature."""
+    importance = design.weighting.importance
+    variance, level = design.sum(
+        lambda block: (
+            block.total(importance(block) * slope(block) ** 2),
+            block.total(curvature(block)),
+        )
+    )
+    return float(variance / level)
 
 
 def _lopsidedness(design: Design, slope: PerRow) -> float:

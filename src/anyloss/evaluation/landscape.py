@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anyloss.errors import InputError
-from anyloss.evaluation.case import SAMPLE, Case, Column, column_of, position
+from anyloss.evaluation.case import SAMPLE, Case, Column, position
 from anyloss.evaluation.framing import best_in_view, in_view
+from anyloss.evaluation.variables import column_of
 from anyloss.problem.links import IDENTITY
 from anyloss.problem.passes import point_of
 from anyloss.rows import Block, Matrix, Rows
@@ -135,7 +136,9 @@ class _Plane:
 
     def __init__(self, case: Case, axes: list[int]) -> None:
         self.case, self.origin = case, case.theta[axes]
-        self.penalty = case.penalty.take(np.array(axes))
+        # Of any fusion, the part in these coefficients alone counts as l2, and the rest as a tilt.
+        own = case.penalty.diagonal[axes]
+        self.penalty = replace(case.penalty.take(np.array(axes)), l2=own, fusion=None)
         table, loss = case.table, case.loss
         self.rows = _telling_rows(case, table, axes)
         drawn = self.rows.matrix.to_array()
@@ -145,7 +148,7 @@ class _Plane:
         self.curve = loss.on(self.rows)
         self.offset = case.penalty.value(case.theta) - self.penalty.value(self.origin)
         self.tilt = np.zeros(len(axes))
-        if len(self.rows) < case.table.n:
+        if len(self.rows) < case.table.n or case.penalty.fusion is not None:
             with np.errstate(all="ignore"):
                 whole = point_of(table, loss, case.penalty, case.theta)
                 slope = self.curve.value_and_slope(self.residual)[1]

@@ -65,7 +65,7 @@ def measure(rows: Rows, model: Linear, adjusted: bool = True) -> dict[str, float
     return with_adjusted_r2(found, rows.n, parameter_count(rows, model))
 
 
-def with_adjusted_r2(metrics: Mapping[str, float], n: float, parameters: int) -> dict[str, float]:
+def with_adjusted_r2(metrics: Mapping[str, float], n: float, parameters: float) -> dict[str, float]:
     left = n - parameters
     ratio = (n - 1) / left if min(left, n - 1) > 1e-9 else math.nan
     found = {**metrics, "adjusted_r2": 1 - (1 - metrics["r2"]) * ratio}

@@ -42,24 +42,43 @@ def penalty_of(model: Linear) -> Penalty:
         return model.penalty
     settings = Settings(bounds=model.options.get("bounds"), fit_intercept=has_intercept(model))
     free = np.zeros(int(has_intercept(model)))
-    limits = settings.penalty(model.encoding.names)
-    return replace(limits, l1=np.append(model.l1, free), l2=np.append(model.l2, free))
+    limits = settings.on(model.encoding).penalty(model.encoding.names)
+    fusion = None if model.fusion is None else np.append(model.fusion, free)
+    return replace(
+        limits, l1=np.append(model.l1, free), l2=np.append(model.l2, free), fusion=fusion
+    )
+
+
+def is_plain(model: Linear) -> np.ndarray:
+    """Which coefficients are not those of a term that chose its own penalty."""
+    marks = np.ones(len(model.coef), bool)
+    for term in model.shrunk:
+        marks[term.span] = False
+    return marks
+
+
+def is_penalised(model: Linear) -> bool:
+    """Whether the user gave a penalty."""
+    return not penalty_of(model).take(np.flatnonzero(is_plain(model))).is_free_of_charge
 
 
 def held(model: Linear) -> np.ndarray:
-    """Which coefficients a bound holds, or l1 keeps at zero."""
+    """Which plain coefficients a bound holds, or l1 keeps at zero."""
     coef, penalty = model.coef, penalty_of(model).take(np.arange(len(model.coef)))
     slack = 1e-12 * abs(coef)
     at_bound = (coef <= penalty.lower + slack) | (coef >= penalty.upper - slack)
-    return at_bound | ((coef == 0) & (penalty.l1 > 0))
+    return is_plain(model) & (at_bound | ((coef == 0) & (penalty.l1 > 0)))
 
 
-def parameter_count(rows: Rows, model: Linear) -> int:
-    """The rank of the columns whose coefficients are not held, and one for an intercept.
+def parameter_count(rows: Rows, model: Linear) -> float:
+    """The rank of the plain columns whose coefficients are not held, one for an intercept, and the
+    other terms' effective degrees of freedom."""
+    free = np.flatnonzero(is_plain(model) & ~held(model))
+    return _rank(rows, free, has_intercept(model)) + sum(model.freedom.values())
 
-    Columns too many to factor are all counted.
-    """
-    free, intercept = np.flatnonzero(~held(model)), has_intercept(model)
+
+def _rank(rows: Rows, free: np.ndarray, intercept: bool) -> int:
+    """Columns too many to factor are all counted."""
     if not len(free):
         return int(intercept)
     part = rows if len(free) == rows.p else rows.with_columns(free)

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from anyloss.evaluation.parameters import has_intercept, loss_of, penalty_of, theta_of
+from anyloss.evaluation.parameters import has_intercept, is_penalised, loss_of, penalty_of, theta_of
 from anyloss.model import Fingerprint, Model
 from anyloss.problem.dependencies import EPSILON
 from anyloss.problem.problem import Problem
@@ -33,7 +33,7 @@ def is_minimum(rows: Rows, model: Model) -> bool:
     A model that did not converge, or is penalised, has no errors anyway and is not put to the test.
     """
     theta, penalty, intercept = theta_of(model), penalty_of(model), has_intercept(model)
-    if not (model.converged and penalty.is_free_of_charge):
+    if not model.converged or is_penalised(model):
         return True
     loss, sample = loss_of(model), rows.sample(256)
     size = abs(sample.y) if loss.is_in_residual else abs(model.intercept)
@@ -45,6 +45,7 @@ def is_minimum(rows: Rows, model: Model) -> bool:
         return block.total(value), block.total(abs(curve.value(r + np.copysign(blur, r)) - value))
 
     cost, rounding = rows.with_ones(intercept).mean(terms)
+    cost += penalty.value(theta)
     if not math.isfinite(least := cost):
         return False
     # Only the objective is wanted, and not a whole fit's notices and search for separation.

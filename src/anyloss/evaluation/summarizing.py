@@ -23,9 +23,10 @@ from anyloss.evaluation.parameters import (
     Linear,
     has_intercept,
     held,
+    is_penalised,
+    is_plain,
     loss_of,
     parameter_count,
-    penalty_of,
     theta_of,
 )
 from anyloss.evaluation.reading import reading
@@ -72,9 +73,10 @@ def summarize(
     design = errors = withheld = None
     try:
         _check_unbiased(rows, model, own)
-        check_rows(rows, len(theta), counts, kind == "classical" and loss.dispersion is not None)
+        count = np.sum(is_plain(model)) + intercept + sum(model.freedom.values())
+        check_rows(rows, count, counts, kind == "classical" and loss.dispersion is not None)
         with np.errstate(all="ignore"):
-            design = Design.of(rows, loss, intercept, counts)
+            design = Design.of(rows, model, counts)
             method = inference.classical if kind == "classical" else inference.sandwich
             errors = method(design, theta, loss)
     except Withheld as why:
@@ -97,6 +99,8 @@ def summarize(
         reading(metrics, loss, own, intercept, OFFSET in rows.columns),
         alpha,
         source.encoding.bases,
+        model.freedom,
+        np.append(np.ones(int(intercept), bool), is_plain(model)),
         withheld=withheld,
     )
     if design is None or errors is None:
@@ -139,7 +143,7 @@ def error_kind(loss: Loss, grouped: bool, cov: str, alpha: float, weights_are: s
 def _check_unbiased(rows: Rows, model: Linear, own_rows: bool) -> None:
     if not own_rows:
         raise Withheld("these are not the rows that the model was fitted on")
-    if not penalty_of(model).is_free_of_charge:
+    if is_penalised(model):
         raise Withheld("a penalty biases the coefficients, so intervals about them would mislead")
     if len(bounded := np.flatnonzero(held(model))):
         raise Withheld(f"a bound holds {listed([rows.names[j] for j in bounded.tolist()])}")
@@ -157,7 +161,8 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts
 
     untrusted: dict[str, str] = {}
     trusted = np.ones(len(order), bool)
-    for doubt, marks in errors.doubts.items():
+    for doubt, all_marks in errors.doubts.items():
+        marks = all_marks & np.roll(summary.is_listed, -summary.has_intercept)  # a prior is enough
         untrusted |= dict.fromkeys(summary.names[ordered(marks) & trusted].tolist(), str(doubt))
         trusted &= ~ordered(marks)
     coef, freedom = summary.coef, ordered(errors.freedom)
@@ -188,7 +193,7 @@ def _with_errors(summary: Summary, errors: Errors, kind: str, rows: Rows, counts
         method=method,
         untrusted=untrusted,
     )
-    adjusted = summary.names[ordered(errors.adjusted) & trusted].tolist()
+    adjusted = summary.names[ordered(errors.adjusted) & trusted & summary.is_listed].tolist()
     return replace(summary, cautions=list(_cautions(summary, adjusted, kind, rows)))
 
 

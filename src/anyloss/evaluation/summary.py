@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -35,7 +36,9 @@ class Summary(Displayed):
     has the reason under its name. `reading` puts the `metrics` into sentences.
 
     `base_levels` and `category_tests` go by a category's name. The tests, and the `influential`
-    rows, are empty where the errors are withheld.
+    rows, are empty where the errors are withheld. `edf` has the effective degrees of freedom of
+    each smooth, pooled term and flag for gaps. Their coefficients are in the arrays, but a table
+    shows only those that are marked in `is_listed`.
     """
 
     names: np.ndarray
@@ -49,6 +52,8 @@ class Summary(Displayed):
     reading: list[str]
     alpha: float
     base_levels: Mapping[str, str]
+    edf: Mapping[str, float]
+    is_listed: np.ndarray
     stderr: np.ndarray | None = None
     p_values: np.ndarray | None = None
     conf_int: np.ndarray | None = None
@@ -75,6 +80,11 @@ class Summary(Displayed):
         untrusted = np.isnan(self.stderr)
         array[untrusted] = array[:, untrusted] = np.nan
         return array
+
+    def stderr_of(self, combinations: np.ndarray) -> np.ndarray:
+        """Of each row's product with the coefficients and then any intercept."""
+        assert self._covariance is not None
+        return self._covariance.deviations_of(combinations)
 
     @property
     def ratios(self) -> np.ndarray | None:
@@ -107,7 +117,7 @@ class Summary(Displayed):
             columns["Std. error"] = [number(value, 5) for value in self.stderr]
             columns["p-value"] = list(map(_p_value, self.p_values))
             columns |= self._ends(self.conf_int, self.stderr)
-        return _cells(columns)
+        return self._listed(columns)
 
     def parts(self) -> list[Part]:
         cells = [["Loss", f"{resolve(self.loss):.8g}"], ["Rows", f"{self.n_rows:,}"]]
@@ -120,7 +130,12 @@ class Summary(Displayed):
 
     def details(self) -> list[Part]:
         """The tables between the coefficients and the metrics, less any that would be empty."""
-        parts = self._ratio_part(), self._category_part(), self._influence_part()
+        parts = (
+            self._shrunk_part(),
+            self._ratio_part(),
+            self._category_part(),
+            self._influence_part(),
+        )
         return [part for part in parts if len(part.cells) > 1]
 
     def _as_ratios(self, values: np.ndarray | None) -> np.ndarray | None:
@@ -132,6 +147,21 @@ class Summary(Displayed):
         sides = zip(("Lower", "Upper"), intervals.T, strict=True)
         return {f"{side} {level}": list(map(_interval_end, ends, errors)) for side, ends in sides}
 
+    def _listed(self, columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
+        rows = compress(zip(*columns.values(), strict=True), self.is_listed)
+        return [list(columns), *map(list, rows)]
+
+    def _shrunk_part(self) -> Part:
+        cells = [
+            ["Term", "Degrees of freedom"],
+            *([name, f"{e:,.2f}"] for name, e in self.edf.items()),
+        ]
+        said = (
+            "Degrees of freedom count the parameters that a term is worth. A smooth with about 1 is "
+            "straight, and a term with about 0 has no effect."
+        )
+        return Part("Smooth and pooled terms", cells, [said])
+
     def _ratio_part(self) -> Part:
         if (ratios := self.ratios) is None:
             return Part("", [])
@@ -139,7 +169,7 @@ class Summary(Displayed):
         columns = {"": self.names.tolist(), heading: [number(ratio) for ratio in ratios]}
         if not (self.ratio_conf_int is None or self.stderr is None):
             columns |= self._ends(self.ratio_conf_int, ratios * self.stderr)
-        headings, *rows = _cells(columns)
+        headings, *rows = self._listed(columns)
         return Part("Effects as ratios", [headings, *rows[int(self.has_intercept) :]])
 
     def _category_part(self) -> Part:
@@ -167,10 +197,6 @@ class Summary(Displayed):
         for _, place, actual, prediction, distance in self.influential:
             cells.append([place, number(actual, 6), number(prediction, 6), number(distance, 3)])
         return Part("Rows that move the fit most", cells)
-
-
-def _cells(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
-    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
 def _p_value(value: float) -> str:

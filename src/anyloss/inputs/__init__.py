@@ -17,14 +17,15 @@ from anyloss.keys import KEYS, ranked
 from anyloss.model import Model
 from anyloss.rows import Rows, from_arrays
 from anyloss.rows.arrays import vector
+from anyloss.rows.beside import WithOffset
 from anyloss.rows.compressed import is_sparse
 from anyloss.rows.dispatch import by_part, paired, parts_of
 from anyloss.rows.lazy import is_lazy, values_in
-from anyloss.rows.offset import WithOffset
 from anyloss.rows.vectors import WEIGHTS, Named, Vectors, Y
 from anyloss.tables import apply_encoding, encode_frame, encoding_of_parts, outcomes
-from anyloss.tables.frames import chosen_features
+from anyloss.tables.frames import Features, chosen_features
 from anyloss.terms.encoding import Encoding
+from anyloss.terms.filling import is_fill
 
 if TYPE_CHECKING:
     from anyloss.problem.losses import Loss
@@ -56,8 +57,9 @@ def to_fit(
     X: Any,
     beside: Beside,
     losses: Sequence["Loss"],
-    features: Sequence[str] | None,
+    features: Features,
     intercept: bool,
+    missing: str | None = None,
 ) -> Inputs:
     """Rows that suit each of the losses."""
     X = X if is_lazy(X) else as_table(X)
@@ -66,11 +68,13 @@ def to_fit(
     if given and aside:
         if list(given) != labels:  # a frame that goes by name needs one for every column
             X = X.rename(columns=str)
-        if not (features := [each.text for each in chosen_features(features, given, aside)]):
+        if not (features := chosen_features(features, given, aside)):
             raise InputError("No column of X is left to fit on.")
     takes_labels = any(loss.is_logistic for loss in losses)
     encode = _encoded_in_parts if is_lazy(X) else _encoded
-    rows, encoding, classes, notices = encode(X, vectors, features, intercept, takes_labels)
+    rows, encoding, classes, notices = encode(
+        X, vectors, features, intercept, is_fill(missing), takes_labels
+    )
     _check_target(vectors, encoding)
     for loss in losses:
         loss.check_targets(rows)
@@ -80,13 +84,13 @@ def to_fit(
     return Inputs(rows, encoding, Target(target_name(vectors), classes), width, given, notices)
 
 
-def to_judge(model: Model, X: Any, beside: Beside, loss: "Loss") -> Rows:
-    """Rows with the columns of a fitted model."""
+def to_judge(model: Model, X: Any, beside: Beside, loss: "Loss", sources: bool = False) -> Rows:
+    """Rows with the columns of a fitted model, and for a picture with their `sources` too."""
     X = X if is_lazy(X) else table_for(model, X)
     vectors, encoding = beside.vectors(X, [loss]), model.encoding
     if has_names(model):
         _check_target(vectors, encoding)
-    matrix = partial(matrix_for, model, reserved=reserved(vectors))
+    matrix = partial(matrix_for, model, reserved=reserved(vectors), sources=sources)
     flags = partial(outcomes.as_flags, model.target.classes, vectors[Y].label)
     if is_lazy(X):
         rows = parts_of(X, vectors).rows(lambda part: matrix(as_table(part)), encoding.names, flags)
@@ -114,19 +118,19 @@ def _check_target(vectors: Vectors, encoding: Encoding) -> None:
 
 
 def _encoded(
-    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool, takes_labels: bool
+    X: Any, vectors: Vectors, features: Features, intercept: bool, fill: bool, takes_labels: bool
 ) -> _Encoded:
     n, width = X.shape
     if not width:
         raise InputError(f"X has 0 feature(s) (shape=({n}, 0)) while a minimum of 1 is required.")
     notices: list[str] = []
-    if is_numeric(X) and features is None:
+    if is_numeric(X) and features is None and not fill:
         encoding, matrix = Encoding.numbered(width), X
-    elif is_sparse(X) and features is not None:
-        encoding = sparse.encoding_of(X, features, intercept)
+    elif is_sparse(X):
+        encoding = sparse.encoding_of(X, features, intercept, fill)
         matrix = sparse.matrix_of(encoding, X, Encoding.numbered(width).inputs)
     else:
-        encoding, matrix, notices = encode_frame(X, features, intercept)
+        encoding, matrix, notices = encode_frame(X, features, intercept, fill)
     (given, label), vectors, classes = vectors[Y], paired(X, vectors), None
     if takes_labels:
         counts = outcomes.tally(label, values_in(X, vectors[Y].values))
@@ -135,7 +139,7 @@ def _encoded(
 
 
 def _encoded_in_parts(
-    X: Any, vectors: Vectors, features: Sequence[str] | None, intercept: bool, takes_labels: bool
+    X: Any, vectors: Vectors, features: Features, intercept: bool, fill: bool, takes_labels: bool
 ) -> _Encoded:
     parts, label, classes = parts_of(X, vectors), vectors[Y].label, None
     if takes_labels:
@@ -143,10 +147,10 @@ def _encoded_in_parts(
         tallies = parts.each_target(partial(outcomes.tally, label))
         classes = outcomes.classes_of(label, tallies, order)
     example, flags = as_table(parts.example), partial(outcomes.as_flags, classes, label)
-    if is_numeric(example) and features is None:
+    if is_numeric(example) and features is None and not fill:
         encoding = Encoding.numbered(example.shape[1])
         return parts.rows(as_table, encoding.names, flags), encoding, classes, []
-    encoding, notices = encoding_of_parts(example, features, parts.each, parts.n, intercept)
+    encoding, notices = encoding_of_parts(example, features, parts.each, parts.n, intercept, fill)
     rows = parts.rows(partial(apply_encoding, encoding), encoding.names, flags)
     return rows, encoding, classes, notices
 

@@ -40,17 +40,17 @@ def table_for(model: Model, X: Any) -> Any:
     return table
 
 
-def matrix_for(model: Model, X: Any, reserved: Collection[str] = ()) -> Any:
+def matrix_for(model: Model, X: Any, reserved: Collection[str] = (), sources: bool = False) -> Any:
     """Of a table. Its `reserved` columns serve another purpose, and so have no position."""
     encoding = model.encoding
     if (labels := labels_of(X)) is not None:
-        return apply_encoding(encoding, X, _matched(model, labels, reserved))
+        return apply_encoding(encoding, X, _matched(model, labels, reserved), sources)
     _check_width(model, X.shape[1])
     if is_numeric(X) and encoding.is_as_given and len(encoding.inputs) == model.width:
         return X
     if is_sparse(X):
         return sparse.matrix_of(encoding, X, _own_names(model))
-    return apply_encoding(encoding, X, _own_names(model))
+    return apply_encoding(encoding, X, _own_names(model), sources)
 
 
 def _record(row: Any) -> dict[Any, Any] | None:

@@ -9,6 +9,7 @@ from anyloss.plots.coefficients import coefficients
 from anyloss.plots.contours import contours
 from anyloss.plots.convergence import convergence
 from anyloss.plots.cost import cost
+from anyloss.plots.effects import effects
 from anyloss.plots.fit import fit
 from anyloss.plots.lines import lines
 from anyloss.plots.losses import losses
@@ -25,6 +26,7 @@ __all__ = [
     "contours",
     "convergence",
     "cost",
+    "effects",
     "fit",
     "lines",
     "losses",

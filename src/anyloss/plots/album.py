@@ -47,6 +47,8 @@ class Album:
         encoding = cases[0].model.encoding
         if len(encoding.names) == 1 or (len(encoding.inputs) == 1 and not encoding.categories):
             return "fit"
+        if encoding.shrunk and len(cases) == 1:
+            return "effects"
         return "predictions" if len(cases) == 1 else "coefficients"
 
     def draw(self, kind: str, ax: Axes) -> Any:
@@ -64,6 +66,8 @@ class Album:
                 return getattr(plots, kind)(subject, ax=ax, columns=self.columns)
             case "coefficients":
                 return plots.coefficients(subject, ax=ax, summary=self.summary)
+            case "effects":
+                return plots.effects(subject, ax=ax, terms=self.columns, summary=self.summary)
             case "losses":
                 return _losses(list(cases_of(subject).values()), ax)
         return getattr(plots, kind)(subject, ax=ax)

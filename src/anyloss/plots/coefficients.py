@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from anyloss.evaluation import Summary, summarize
 from anyloss.evaluation.case import Case
+from anyloss.evaluation.parameters import is_plain
 from anyloss.evaluation.reading import of_link
 from anyloss.plots import style
 from anyloss.plots.subjects import cases_of
@@ -34,8 +35,11 @@ def coefficients(
     p, scaled = len(first.model.coef), first.rows is not None
     unit = first.deviations if scaled else np.ones(p)
     effects = np.array([case.theta[:p] * unit for case in cases.values()])
-    order = np.argsort(-abs(effects).max(axis=0), kind="stable")[:_MAX_SHOWN]
-    notes = [f"The {len(order)} largest of {p:,}." if len(order) < p else ""]
+    order = np.argsort(-abs(effects).max(axis=0), kind="stable")
+    listed = order[is_plain(first.model)[order]]
+    order = listed[:_MAX_SHOWN]
+    notes = [f"The {len(order)} largest of {len(listed):,}." if len(order) < len(listed) else ""]
+    notes += ["For smooth and pooled terms, see the effects."] if len(listed) < p else []
     link, *others = {case.model.link for case in cases.values()}
     notes += ["The links differ, and so do the coefficients' units."] if others else of_link(link)
     ax = style.axes(ax)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from anyloss.evaluation.case import Case, Column, Profile
 from anyloss.plots import style
@@ -70,7 +69,6 @@ def draw_rows(
         ax.set_xticks([0, 1])
     meaning = case.model.encoding.meanings.get(profile.name)
     if meaning and meaning.kind == "date":
-        locator = AutoDateLocator(minticks=3, maxticks=6)
-        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        style.as_dates(ax)
     held = "The other columns are held at their means." if profile.others_held else ""
     style.finish(ax, title, profile.name, target_name(case), [held, *notes])

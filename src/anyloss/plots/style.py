@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 from matplotlib.ticker import (
     FixedLocator,
     Formatter,
@@ -45,14 +47,36 @@ def offscreen(size: tuple[float, float] = SIZE) -> Axes:
 
 def split(ax: Axes, share: float, *, beside: bool = False, **options: Any) -> Axes:
     """Give `share` of the room of `ax` to a new panel below it, or beside it."""
-    room = ax.get_subplotspec()
-    if room is None:
-        left, bottom, right, top = ax.get_position().extents
-        room = ax.figure.add_gridspec(left=left, bottom=bottom, right=right, top=top)[0]
     shares = {"width_ratios" if beside else "height_ratios": [1 - share, share]}
-    parts = room.subgridspec(1 + (not beside), 1 + beside, **shares)
+    parts = _room(ax).subgridspec(1 + (not beside), 1 + beside, **shares)
     ax.set_subplotspec(parts[0])
     return ax.figure.add_subplot(parts[1], **options)
+
+
+def grid(ax: Axes, shape: tuple[int, int], count: int) -> list[Axes]:
+    """Share the room of `ax` among so many panels, of which it is the first."""
+    cells = _room(ax).subgridspec(*shape)
+    ax.set_subplotspec(cells[0])
+    return [ax, *(ax.figure.add_subplot(cells[at]) for at in range(1, count))]
+
+
+def _room(ax: Axes) -> SubplotSpec:
+    if (room := ax.get_subplotspec()) is not None:
+        return room
+    left, bottom, right, top = ax.get_position().extents
+    return ax.figure.add_gridspec(left=left, bottom=bottom, right=right, top=top)[0]
+
+
+def as_dates(ax: Axes) -> None:
+    """For days since 1970 along the bottom."""
+    locator = AutoDateLocator(minticks=3, maxticks=6)
+    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+
+
+def plain_ticks(bar: Axes) -> None:
+    """For a colour bar."""
+    bar.tick_params(color=DOTS, labelcolor=MUTED, labelsize=9)
+    bar.yaxis.set_major_formatter(_FullTicks())
 
 
 def series(index: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from anyloss import inputs
+from anyloss.columns import Names
 from anyloss.errors import FitError, InputError
 from anyloss.evaluation import Comparison, landscape
 from anyloss.evaluation.case import Case, Column, position
@@ -18,9 +19,15 @@ from anyloss.solvers.history import History
 
 
 def case_of(
-    model: Any, X: Any = None, y: Any = None, sample_weight: Any = None, loss_data: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    loss_data: Any = None,
+    sources: bool = False,
 ) -> Case:
-    """`model` is a fitted Regressor, the FitError that its fit raised, or part of a comparison."""
+    """`model` is a fitted Regressor, the FitError that its fit raised, or part of a comparison.
+    The rows carry their source columns if `sources` says so, or if the model has a smooth."""
     if isinstance(model, Case):
         case = model
     elif isinstance(model, FitError) and model.model is not None:
@@ -35,7 +42,8 @@ def case_of(
     if X is None or y is None:
         return case
     beside = inputs.Beside(y, sample_weight, loss_data)
-    return case.on(inputs.to_judge(case.model, X, beside, case.loss))
+    sources = sources or bool(case.model.encoding.smooths)
+    return case.on(inputs.to_judge(case.model, X, beside, case.loss, sources))
 
 
 def run_of(model: Any) -> tuple[History, bool]:
@@ -81,7 +89,9 @@ def foremost(cases: Iterable[Case]) -> Case:
 
 def along_the_bottom(case: Case, columns: Sequence[Column]) -> Column | None:
     """The first of the chosen columns that is not the intercept."""
-    return next((each for each in columns if position(each, case.names) < case.table.p), None)
+    smoothed = Names(case.model.encoding.smoothed)
+    usable = (c for c in columns if smoothed.get(str(c)) or position(c, case.names) < case.table.p)
+    return next(usable, None)
 
 
 def landscape_of(model: Any, count: int, columns: Any, *data: Any) -> Landscape:

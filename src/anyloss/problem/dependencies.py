@@ -141,6 +141,12 @@ class Dependencies:
             return gram.plus_diagonal(extra)
         return gram + self.forward.congruent((gram * 0.0).plus_diagonal(extra))
 
+    def plus_fusion(self, gram: Gram, fusion: np.ndarray | None) -> Gram:
+        """A matrix in z, plus the Hessian of a penalty's fusion."""
+        if fusion is None:
+            return gram
+        return gram + self.forward.congruent((gram * 0.0).plus_differences(2 * fusion))
+
     def curvature(self, gram: Gram, ridge: np.ndarray) -> "Factored | Substituted":
         """Of a matrix in z, with a ridge on the model's own coordinates."""
         gram = self.plus_diagonal(gram, ridge)

@@ -1,6 +1,6 @@
 """What is charged for the coefficients themselves, and where they may lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ class Penalty:
     """sum(l1 * abs(theta) + l2 * theta^2) for lower <= theta <= upper, coordinate by coordinate.
 
     l2 is smooth, and the objective counts it in its gradient. With a `centre`, it charges for the
-    distance from that. The nonsmooth part has breakpoints: zero under l1, and each bound.
+    distance from that. Any `fusion` adds sum(fusion[j] * (theta[j + 1] - theta[j])^2) to the smooth
+    part. The nonsmooth part has breakpoints: zero under l1, and each bound.
     """
 
     l1: np.ndarray
@@ -19,6 +20,7 @@ class Penalty:
     lower: np.ndarray
     upper: np.ndarray
     centre: np.ndarray | None = None
+    fusion: np.ndarray | None = None
 
     @classmethod
     def ridge(cls, l2: np.ndarray) -> "Penalty":
@@ -35,7 +37,12 @@ class Penalty:
 
     @cached_property
     def has_ridge(self) -> bool:
-        return bool(np.count_nonzero(self.l2))
+        return bool(np.count_nonzero(self.l2)) or self.fusion is not None
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        """Of the smooth part's quadratic form."""
+        return self.l2 if self.fusion is None else self.l2 + self.fusion + np.roll(self.fusion, 1)
 
     @cached_property
     def is_free_of_charge(self) -> bool:
@@ -45,19 +52,27 @@ class Penalty:
         if self.is_free_of_charge:
             return 0.0
         away = theta if self.centre is None else theta - self.centre
-        return float(np.dot(self.l1, abs(theta)) + np.dot(self.l2 * away, away))
+        fused = 0.0 if self.fusion is None else self.fusion[:-1] @ np.diff(theta) ** 2
+        return float(np.dot(self.l1, abs(theta)) + np.dot(self.l2 * away, away) + fused)
 
     def gradient(self, theta: np.ndarray) -> np.ndarray | float:
         """Of the smooth part."""
         if not self.has_ridge:
             return 0.0
-        return 2 * self.l2 * (theta if self.centre is None else theta - self.centre)
+        gradient = 2 * self.l2 * (theta if self.centre is None else theta - self.centre)
+        if self.fusion is not None:
+            gradient -= 2 * np.diff(self.fusion[:-1] * np.diff(theta), prepend=0, append=0)
+        return gradient
+
+    def plus(self, ridge: "Penalty") -> "Penalty":
+        """With another's l2 added, and that one's fusion."""
+        return replace(self, l2=self.l2 + ridge.l2, fusion=ridge.fusion)
 
     def tethered(self, l2: np.ndarray, anchor: np.ndarray) -> "Penalty":
         """Plus sum(l2 * (theta - anchor)^2), but for a constant."""
         total = self.l2 + l2
         centre = anchor * np.divide(l2, total, out=np.zeros(len(l2)), where=total > 0)
-        return Penalty(self.l1, total, self.lower, self.upper, centre)
+        return replace(self, l2=total, centre=centre)
 
     def rise(self, theta: np.ndarray, target: np.ndarray) -> float:
         """How much more l1 charges at `target` than at `theta`."""
@@ -97,5 +112,10 @@ class Penalty:
         )
 
     def take(self, index: np.ndarray) -> "Penalty":
-        centre = None if self.centre is None else self.centre[index]
-        return Penalty(self.l1[index], self.l2[index], self.lower[index], self.upper[index], centre)
+        """Coefficients stay fused only if they stay next to each other."""
+        centre, fusion = None if self.centre is None else self.centre[index], None
+        if self.fusion is not None:
+            kept = self.fusion[index] * (np.diff(index, append=-1) == 1)
+            fusion = kept if kept.any() else None
+        limits = self.lower[index], self.upper[index]
+        return Penalty(self.l1[index], self.l2[index], *limits, centre, fusion)

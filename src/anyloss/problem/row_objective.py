@@ -202,6 +202,7 @@ class RowObjective(Objective):
             matrix = geometry.gram * hessian.level
         else:
             matrix = matrix + geometry.gram * (damping * hessian.level)
+        matrix = geometry.dependencies.plus_fusion(matrix, self.penalty.fusion)
         return geometry.dependencies.curvature(matrix, 2 * self.penalty.l2)
 
 

@@ -2,12 +2,12 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from anyloss.columns import Names
+from anyloss.columns import Names, loose
 from anyloss.errors import InputError
 from anyloss.jsonable import jsonable
 from anyloss.problem.links import link_named
@@ -16,11 +16,14 @@ from anyloss.spelling import option
 
 if TYPE_CHECKING:
     from anyloss.problem.losses import Loss, LossLike
+    from anyloss.terms.encoding import Encoding
+    from anyloss.terms.term import Shrunk
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """As for `Regressor`, which documents them."""
+    """As for `Regressor`, which documents them. `shrunk` is no option, but comes from the features:
+    the terms that choose their own penalties, and that `l1`, `l2` and `bounds` pass over."""
 
     loss: "LossLike" = "squared"
     link: str = "auto"
@@ -38,6 +41,7 @@ class Settings:
     tol: float = 1e-10
     n_jobs: int | None = None
     random_state: Any = 0
+    shrunk: Sequence["Shrunk"] = ()
 
     def __post_init__(self) -> None:
         for name, least in ("batch_size", 1), ("max_iter", 1), ("n_jobs", -np.inf):
@@ -90,11 +94,14 @@ class Settings:
             f"{option('random_state')} must be a whole number, zero or more, not {state!r}."
         )
 
+    def on(self, encoding: "Encoding") -> "Settings":
+        return replace(self, shrunk=encoding.shrunk) if encoding.shrunk else self
+
     def as_options(self) -> dict[str, Any]:
         """Those that are not the default, less any that are code: a splitter or a function."""
         options = {"loss": str(self.loss)}
-        for name, value in vars(self).items():
-            if value is not getattr(Settings, name) and name not in options:
+        for name in OPTIONS[1:]:
+            if (value := getattr(self, name)) is not getattr(Settings, name):
                 value = jsonable(with_names_kept(value))
                 if _is_data(value) and value != getattr(Settings, name):
                     options[name] = value
@@ -122,7 +129,31 @@ class Settings:
                 raise InputError(
                     f'The bounds of "{names[j]}" leave no room: {lower[j]:g} to {upper[j]:g}.'
                 )
+        for term in self.shrunk:
+            l1[term.span] = l2[term.span] = 0
+            lower[term.span], upper[term.span] = 0 if term.is_monotone else -np.inf, np.inf
         return Penalty(l1, l2, lower, upper)
+
+    def check_shrunk(self, names: Sequence[str]) -> None:
+        """Refuse the options that the shrunk terms would leave with no effect."""
+        owners = {loose(name): term.name for term in self.shrunk for name in names[term.span]}
+        for name in "l1", "l2", "bounds":
+            given = with_names_kept(getattr(self, name))
+            sides = given if isinstance(given, list) and len(given) == 2 else [given]
+            for key in (key for side in sides if isinstance(side, Mapping) for key in side):
+                if owner := owners.get(loose(str(key))):
+                    raise InputError(
+                        f'{option(name)} names "{key}", but {owner} chooses its own penalty.'
+                    )
+            if len(owners) == len(names) and np.any(
+                np.not_equal(np.array(given, object), getattr(Settings, name))
+            ):
+                raise InputError(
+                    f"{option(name)} is for ordinary terms, and every term here chooses its own "
+                    "penalty. Leave it out."
+                )
+        if self.is_textbook and (monotone := [t.name for t in self.shrunk if t.is_monotone]):
+            raise InputError(f"{monotone[0]} needs the default optimizer.")
 
     def first_model(self, names: Sequence[str]) -> np.ndarray | None:
         """A start by name is zero for whatever it leaves out."""
@@ -140,6 +171,10 @@ class Settings:
         if len(start) != m or not np.isfinite(start).all():
             raise InputError(f"start must be {m} finite number{'s' * (m != 1)}: {what}.")
         return start
+
+
+# Those that the user gives.
+OPTIONS = tuple(field.name for field in fields(Settings) if field.name != "shrunk")
 
 
 def intercept_name(columns: Sequence[str]) -> str:

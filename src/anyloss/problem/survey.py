@@ -123,7 +123,7 @@ def _is_factored(problem: Problem, sample_block: Block, must_factor: bool) -> bo
     others = rows.p - levels
     if others > MAX_FACTORED or levels * others > MAX_BORDER:
         return False
-    if must_factor or rows.density > _SPARSE:
+    if must_factor or rows.density > _SPARSE or problem.penalty.fusion is not None:
         return True
     is_swept = problem.penalty.l1.any() and rows.size > _SWEPT_FROM
     return others <= _MAX_FACTORED_SPARSE and not is_swept
@@ -146,7 +146,7 @@ def _measured(geometry: Geometry, problem: Problem, most: float) -> Geometry:
         # A penalty tells columns apart too. Under l1, a direction counts only if the loss's slope
         # along it can outweigh the l1, and that slope is at most the root of its curvature.
         slope, level = geometry.typical.slope_and_curvature(problem.loss, geometry.sample_block)
-        ridge, lasso = 2 * penalty.l2 / level, np.minimum((penalty.l1 / slope) ** 2, 1e300)
+        ridge, lasso = 2 * penalty.diagonal / level, np.minimum((penalty.l1 / slope) ** 2, 1e300)
     curvature: Factored | Substituted = Factored(gram.plus_diagonal(ridge))
     if not (most * (ridge + lasso) > gram.diagonal)[: sample.p].all():
         stiffened = Factored(gram.plus_diagonal(ridge + lasso)) if lasso.any() else curvature

@@ -1,6 +1,6 @@
 """What goes on the page of a fit, a comparison and a minimisation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,15 @@ import numpy as np
 from anyloss.evaluation import METRICS, Comparison, Summary
 from anyloss.evaluation.case import Case
 from anyloss.evaluation.display import metric_cells, shown_metrics
+from anyloss.evaluation.effects import MAX_TERMS, effect_of, shown_terms
+from anyloss.evaluation.parameters import is_plain
 from anyloss.formatting import number
 from anyloss.minimizing import Minimum
 from anyloss.plots import style
 from anyloss.plots.album import Album, is_race
+from anyloss.plots.effects import band_notes, draw_effect
 from anyloss.plots.stages import converging, settling, stages
-from anyloss.plots.subjects import cases_of, foremost, target_name
+from anyloss.plots.subjects import along_the_bottom, cases_of, foremost, target_name
 from anyloss.problem.links import IDENTITY, LINKS
 from anyloss.report import svg
 from anyloss.report.page import MAX_ROWS, Page, Table, Term
@@ -22,6 +25,7 @@ from anyloss.report.player import Player
 _MAX_TERMS = 24
 _MAX_READINGS = 5
 _MAX_RUNS = 14
+_MAX_EFFECTS = 12
 _SYMBOLS = (
     "In the formulas y is the actual value, p the prediction and r the residual, y less p. "
     "There are n rows and k parameters."
@@ -52,7 +56,7 @@ def of_fit(
     tested: Mapping[str, float] | None = None,
 ) -> Page:
     """`tested` are the metrics on rows held out. A fit that failed has no summary."""
-    model, history, p = case.model, case.descent, len(case.model.coef)
+    model, history = case.model, case.descent
     if case.failed:
         kinds = ["convergence", "cost", "lines", "losses"]
     else:
@@ -62,22 +66,22 @@ def of_fit(
             "calibration": case.loss.is_logistic,
             "predictions": not case.loss.is_logistic,
             "residuals": not case.loss.is_logistic,
-            "coefficients": p > 1,
+            "coefficients": is_plain(model).sum() > 1,
             "penalty_path": model.path,
             "losses": True,
-            "cost": True,
+            "cost": not model.shrunk,
             "convergence": len(history) > 1,
         }
         kinds = [kind for kind in suits if suits[kind]]
     link = "" if model.link == IDENTITY else f", with a {model.link} link"
     return Page(
         "fit",
-        f"A linear model of {model.target.name}{link}",
+        f"{'An additive' if model.encoding.smooths else 'A linear'} model of {model.target.name}{link}",
         {"Loss": f"{case.loss:.6g}", "Rows": f"{case.table.n:,}", **_settings(case)},
         message,
         "bad" if case.failed else "good" if model.converged else "warning",
         _fit_player(case, album.columns),
-        _pictures(album, kinds),
+        [*_effects(case, album.summary), *_pictures(album, kinds)],
         _summary_tables(album.summary, case, tested) if album.summary else [],
         [] if case.failed else _equation(case),
         notices,
@@ -140,6 +144,15 @@ def of_minimum(album: Album, result: Minimum) -> Page:
 
 
 def _fit_player(case: Case, columns: Sequence[str]) -> Player:
+    if case.model.shrunk:  # the coefficients of a spline mean nothing alone
+        views = (
+            partial(settling, [case], along_the_bottom(case, columns)),
+            partial(converging, {f"{case.loss:.6g}": case}),
+        )
+        caption = (
+            "The descent began from a good estimate, which was found along with the smoothness."
+        )
+        return Player.of(views, [("cost", case.descent, case.descent.objective)], caption)
     p = len(case.model.coef)
     watched = sorted(case.ranking[: _MAX_READINGS - 1]) + ([p] if case.has_intercept else [])
     caption = "Each line is one point on the cost."
@@ -159,6 +172,18 @@ def _pictures(album: Album, kinds: Sequence[str]) -> list[svg.Picture]:
     return [svg.Picture(svg.inline(ax, kind), _HOW_TO_READ[kind]) for kind, ax in drawn]
 
 
+def _effects(case: Case, summary: Summary | None) -> Iterator[svg.Picture]:
+    """Of a model whose coefficients do not tell them."""
+    if case.failed or not case.model.shrunk or len(case.model.encoding.features) > MAX_TERMS:
+        return
+    caption = " ".join(band_notes(summary))
+    for at, term in enumerate(shown_terms(case, (), _MAX_EFFECTS)[0]):
+        ax = draw_effect(
+            style.offscreen(svg.SIZE), effect_of(case, term, summary), target_name(case)
+        )
+        yield svg.Picture(svg.inline(ax, f"effect {at}"), caption)
+
+
 def _settings(case: Case) -> dict[str, str]:
     options = case.model.options
     labels = {"optimizer": "Optimizer", "learning_rate": "Learning rate", "l1": "l1", "l2": "l2"}
@@ -167,7 +192,7 @@ def _settings(case: Case) -> dict[str, str]:
 
 def _equation(case: Case) -> list[Term]:
     coef = case.model.coef
-    kept = list(range(len(coef)))
+    kept = listed = np.flatnonzero(is_plain(case.model)).tolist()
     if len(kept) > _MAX_TERMS:
         kept = sorted(j for j in case.ranking[:_MAX_TERMS] if coef[j])
     values = [(case.model.intercept, "")] if case.has_intercept else []
@@ -179,8 +204,9 @@ def _equation(case: Case) -> list[Term]:
         lead = (minus if value < 0 else plus) + number(abs(value), 6)
         terms.append(Term(f"{lead} × " if name else lead, name))
     terms += [Term("+ ", offset.label) for offset in case.model.encoding.offsets]
-    if left := len(coef) - len(kept):
-        zeros = np.count_nonzero(coef == 0)
+    terms += [Term("+ ", name) for name in case.model.freedom]
+    if left := len(listed) - len(kept):
+        zeros = np.count_nonzero(coef[listed] == 0)
         terms.append(
             Term(f"+ {left:,} smaller terms" + (f", {zeros:,} of them zero" if zeros else ""))
         )
@@ -195,7 +221,8 @@ def _summary_tables(
     heading, *rows = summary.table()
     if len(rows) > MAX_ROWS:  # the page lists only the first, so lead with those that matter
         first = int(summary.has_intercept)
-        rows = rows[:first] + [rows[first + j] for j in case.ranking]
+        by_name = {row[0]: row for row in rows[first:]}
+        rows = rows[:first] + [by_name[case.names[j]] for j in case.ranking[: len(by_name)]]
     formulas = [summary.formulas[key] for key in shown_metrics(summary.metrics)]
     return [
         Table("How well it fits", cells, [*summary.reading, _SYMBOLS], formulas),

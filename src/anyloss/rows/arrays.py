@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from anyloss.errors import InputError
+from anyloss.rows.beside import bare, data_of
 from anyloss.rows.block import Block
 from anyloss.rows.compressed import Compressed
 from anyloss.rows.dense import MAX_NARROW
 from anyloss.rows.local import Local, block_height
 from anyloss.rows.matrix import Matrix
-from anyloss.rows.offset import offset_of, without_offset
 from anyloss.rows.table import Rows, counted, spelled
 
 _THREADED_CELLS = 2**19  # below this, handing work to a thread costs more than doing it
@@ -28,7 +28,7 @@ def from_arrays(
     names: Sequence[str] | None = None,
 ) -> Rows:
     """X is whatever `Matrix.of` takes, perhaps with an offset. Its cells are not checked here."""
-    matrix = Matrix.of(without_offset(X))
+    matrix = Matrix.of(bare(X))
     if not (n := len(matrix)):
         raise InputError("X has no rows (0 samples), and a fit needs at least one.")
     columns = {
@@ -36,7 +36,7 @@ def from_arrays(
     }
     y, weights = vector(y, "y", n), checked_weights(weights, n)
     block = Block(
-        matrix.in_table_of(n), y, weights, columns | offset_of(X, weights, counted), range(n)
+        matrix.in_table_of(n), y, weights, columns | data_of(X, weights, counted), range(n)
     )
     return of_block(block, names or Positions(matrix.width))
 

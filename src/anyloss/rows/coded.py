@@ -43,6 +43,11 @@ class Coded:
     def gram(self, v: np.ndarray) -> np.ndarray:
         return np.diag(self.gram_diagonal(v))
 
+    def sparse_gram(self, v: np.ndarray) -> Any:
+        from scipy.sparse import diags_array
+
+        return diags_array(self.gram_diagonal(v))
+
     def gram_diagonal(self, v: np.ndarray) -> np.ndarray:
         return self.transposed(self._scaled(v))
 
@@ -118,11 +123,11 @@ def _add_by_pair(sums: Any, first: Any, second: Any, v: Any) -> None:
 
 
 # With one signature each, no kind of input has a loop compiled again.
-_CODES, _VECTOR = "Array(int32, 1, 'C', readonly=True)", "Array(float64, 1, 'C', readonly=True)"
+CODES, VECTOR = "Array(int32, 1, 'C', readonly=True)", "Array(float64, 1, 'C', readonly=True)"
 _ARGUMENTS: dict[Callable[..., None], str] = {
-    _add_gathered: f"float64[::1], {_VECTOR}, {_CODES}",
-    _add_by_code: f"float64[::1], {_CODES}, {_VECTOR}",
-    _add_by_pair: f"float64[:, ::1], {_CODES}, {_CODES}, {_VECTOR}",
+    _add_gathered: f"float64[::1], {VECTOR}, {CODES}",
+    _add_by_code: f"float64[::1], {CODES}, {VECTOR}",
+    _add_by_pair: f"float64[:, ::1], {CODES}, {CODES}, {VECTOR}",
 }
 
 

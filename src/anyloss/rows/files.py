@@ -9,7 +9,7 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.rows.block import Block
 from anyloss.rows.local import Local
-from anyloss.rows.matrix import Matrix
+from anyloss.rows.matrix import SHORT_CELLS, Matrix
 from anyloss.rows.table import Rows, Storage
 from anyloss.spill import Spill
 
@@ -36,6 +36,11 @@ class Extent(NamedTuple):
 
 def from_pieces(pieces: Spill[Any] | Sequence[Piece], names: Sequence[str]) -> Rows:
     extents = [Extent.of(piece) for piece in pieces]
+    if (span := sum(extent.span for extent in extents)) * len(names) <= SHORT_CELLS:
+        pieces = [
+            (X.in_table_of(span), y, w, data) for X, y, w, data in pieces
+        ]  # once, not each pass
+        extents = [Extent.of(piece) for piece in pieces]
     starts = starts_of(extents)
     storage = Local(lambda index: block_of(pieces[index], starts[index]), len(extents))
     return described(storage, extents, names)

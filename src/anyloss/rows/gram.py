@@ -69,6 +69,14 @@ class Gram:
         inner.flat[:: len(inner) + 1] += of_inner
         return Gram(inner, self.border, self.levels + of_levels, self.start)
 
+    def plus_differences(self, weights: np.ndarray) -> "Gram":
+        """Plus the form sum(weights[j] * (x[j + 1] - x[j])^2), which leaves the levels alone."""
+        inner, of_inner = self.inner.copy(), self.split(weights)[0]
+        at = np.flatnonzero(of_inner)
+        for row, column, sign in (0, 0, 1), (1, 1, 1), (0, 1, -1), (1, 0, -1):
+            inner[at + row, at + column] += sign * of_inner[at]
+        return Gram(inner, self.border, self.levels, self.start)
+
     def scaled(self, factors: np.ndarray) -> "Gram":
         """With each row and column multiplied by its factor."""
         of_inner, of_levels = self.split(factors)

@@ -10,9 +10,9 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.keys import KEYS, Ranked, ranked
 from anyloss.rows.arrays import check_signs, numeric, one_a_row, vector
+from anyloss.rows.beside import bare, data_of
 from anyloss.rows.files import Piece
 from anyloss.rows.matrix import Matrix
-from anyloss.rows.offset import offset_of, without_offset
 from anyloss.rows.table import Rows
 from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
 
@@ -94,8 +94,8 @@ def piece(
     if weights is not None:
         check_signs(weights, start)
     with counted_from(start):
-        data |= offset_of(columns, weights, "row {}".format)
-    return Matrix.of(without_offset(columns)), y, weights, data
+        data |= data_of(columns, weights, "row {}".format)
+    return Matrix.of(bare(columns)), y, weights, data
 
 
 def values_in(X: Any, values: Any) -> Any:

@@ -1,22 +1,32 @@
 """The columns of some rows, dense and sparse, behind three products."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import anyloss.rows.dense as dense_products
 from anyloss.rows.coded import Coded
+from anyloss.rows.combined import Combined, cross, with_loops_compiled
 from anyloss.rows.compressed import Compressed
 from anyloss.rows.gram import Gram
 
-Part = Coded | Compressed
+Part = Coded | Combined | Compressed
 
 _MIN_ELIMINATED = 32  # levels; fewer are factored along with the rest at no cost
 _MAX_WRITTEN_OUT = 16  # levels that BLAS multiplies faster than their codes are counted
 _COMPILED_FROM = 2**24  # products in X'X, which take NumPy about as long as Numba takes to load
+SHORT_CELLS = 2**22  # up to this, splines written out cost less than loading Numba
 _OFFSET_SHARE = 0.9999  # of a column's mean square; with more, its spread has lost two digits
+
+
+def _is_narrow(part: Part) -> bool:
+    return isinstance(part, Coded) and part.width <= _MAX_WRITTEN_OUT
+
+
+def _is_never_eliminated(part: Part) -> bool:
+    return isinstance(part, Combined) or part.width < _MIN_ELIMINATED
 
 
 @dataclass(slots=True, eq=False)
@@ -47,8 +57,9 @@ class Matrix:
     def assembled(
         cls, dense: np.ndarray, places: np.ndarray, parts: Sequence[tuple[np.ndarray, Part]]
     ) -> "Matrix":
-        """From parts, each after the places of its columns. The widest is stored last."""
-        parts = sorted((pair for pair in parts if len(pair[0])), key=lambda pair: len(pair[0]))
+        """From parts, each after the places of its columns. The widest category is stored last."""
+        parts = [pair for pair in parts if len(pair[0])]
+        parts.sort(key=lambda pair: (isinstance(pair[1], Coded), len(pair[0])))
         order = np.concatenate([places, *(places for places, _ in parts)])
         is_sorted = bool((order[1:] > order[:-1]).all())
         return cls(dense, tuple(part for _, part in parts), None if is_sorted else order)
@@ -195,13 +206,13 @@ class Matrix:
             self._worked_out = Matrix(dense, sparse, self.order, self.ones)
         return self._worked_out
 
-    def compacted(self) -> "Matrix":
-        """A copy that suits many products of few rows: in column order, and with small categories
-        written out."""
+    def compacted(self, is_written: Callable[[Part], bool] = _is_narrow) -> "Matrix":
+        """A copy that suits many products of few rows: in column order, and with some parts written
+        out. By default those are the small categories."""
         X, places = self if self.dense.size else self.worked_out(), self._places()
         narrow, wide = [(places[: X.dense.shape[1]], X.dense)], []
         for span, part in X._spans():
-            if isinstance(part, Coded) and part.width <= _MAX_WRITTEN_OUT:
+            if is_written(part):
                 narrow.append((places[span], part.to_array()))
             else:
                 wide.append((places[span], part))
@@ -217,15 +228,18 @@ class Matrix:
         """As part of a table of n rows. Only the table's size decides whether loops are compiled,
         so that a fit does not depend on what was run before it."""
         count = sum(isinstance(part, Coded) for part in self.sparse)
-        if n * count * (count / 2 + self.dense.shape[1] + 1) < _COMPILED_FROM:
+        if any(isinstance(part, Combined) for part in self.sparse):
+            if n * sum(p.width for p in self.sparse if _is_never_eliminated(p)) <= SHORT_CELLS:
+                return self.compacted(_is_never_eliminated).in_table_of(n)
+        elif n * count * (count / 2 + self.dense.shape[1] + 1) < _COMPILED_FROM:
             return self
-        sparse = (replace(p, compiled=True) if isinstance(p, Coded) else p for p in self.sparse)
-        return Matrix(self.dense, tuple(sparse), self.order, self.ones, self.shift)
+        sparse = tuple(map(with_loops_compiled, self.sparse))
+        return Matrix(self.dense, sparse, self.order, self.ones, self.shift)
 
     def offsets(self) -> np.ndarray | None:
         """What to subtract from the columns that are mostly offset, or None if none is."""
         X = self.with_ones(False)
-        if any(isinstance(part, Coded) for part in X.sparse):  # a shift would fill their cells in
+        if not all(isinstance(p, Compressed) for p in X.sparse):  # a shift would fill cells in
             found = Matrix(X.dense).offsets()
             return None if found is None else self._of_dense(found)
         far = X.transposed(np.ones(len(X))) ** 2 > _OFFSET_SHARE * len(X) * X.gram_diagonal()
@@ -284,7 +298,7 @@ class Matrix:
 
     def joined(self, matrices: Sequence["Matrix"]) -> "Matrix":
         """The rows of several matrices like this one."""
-        if any(len(other.sparse) != len(self.sparse) for other in matrices):
+        if any([*map(type, other.sparse)] != [*map(type, self.sparse)] for other in matrices):
             arrays = [other.with_ones(False).to_array() for other in matrices]
             return Matrix(np.concatenate(arrays), ones=self.ones, shift=self.shift)
         sparse = (p.joined([m.sparse[i] for m in matrices]) for i, p in enumerate(self.sparse))
@@ -301,8 +315,7 @@ class Matrix:
             for j, column in enumerate(scaled):
                 stacked[span, j] = part.transposed(column)
             for before, other in spans[:i]:
-                assert isinstance(part, Coded) and isinstance(other, Coded)  # noqa: PT018
-                stacked[span, before] = part.cross(other, v)
+                stacked[span, before] = cross(part, other, v)
             if span.start < m:
                 stacked[span, span] = part.gram(v)
                 stacked[: span.start, span] = stacked[span, : span.start].T

@@ -45,12 +45,14 @@ class _Follower(Protocol):
 
 
 def choose(
-    problem: Problem, names: list[str], folds: list[Fold]
+    problem: Problem, names: list[str], folds: list[Fold], fixed: Penalty | None = None
 ) -> tuple[Penalty, Path, list[str]]:
-    """The best multiple of the problem's l1, or l2, or both, as `names` says; and any notices."""
+    """The best multiple of the problem's l1, or l2, or both, as `names` says; and any notices.
+    Every fit on the way has the `fixed` ridge besides."""
     rows, unit = problem.rows, problem.penalty
+    fixed = fixed or Penalty.ridge(np.zeros(len(unit.l2)))
     problem = replace(problem, loss=with_pilot_threshold(rows, problem.loss, problem.intercept))
-    start, strongest = _flat_model(problem)
+    start, strongest = _flat_model(problem, fixed)
     sample_block = rows.sample(_ROWS)
     level = Typical.of(problem.loss, sample_block).slope_and_curvature(problem.loss, sample_block)[
         1
@@ -64,9 +66,11 @@ def choose(
         units = [replace(unit, l2=unit.l2 * l2) for l2 in [0, *level * np.geomspace(1e-3, 1, 4)]]
     walks, missed = [], 0
     for each in units:
-        first = replace(problem, penalty=_times(each, name, grids[name][0]), start=start)
+        first = replace(
+            problem, penalty=_times(each, name, grids[name][0]).plus(fixed), start=start
+        )
         follower = _follower(first, folds)
-        walks.append(_walk(follower, each, name, grids[name], rows.p))
+        walks.append(_walk(follower, each, fixed, name, grids[name], rows.p))
         missed += follower.missed
     best = int(np.argmin([rise for _, rise in walks]))
     path = walks[best][0]
@@ -93,12 +97,12 @@ def _times(unit: Penalty, name: str, value: float) -> Penalty:
 
 
 def _walk(
-    follower: _Follower, unit: Penalty, name: str, values: np.ndarray, p: int
+    follower: _Follower, unit: Penalty, fixed: Penalty, name: str, values: np.ndarray, p: int
 ) -> tuple[Path, float]:
     """The path, and how far its best score is above the baseline."""
     models, rises = [], []
     for value in values:
-        model, rise = follower(_times(unit, name, value))
+        model, rise = follower(_times(unit, name, value).plus(fixed))
         models.append(model)
         rises.append(rise)
         means = np.mean(rises, axis=1)
@@ -113,11 +117,11 @@ def _walk(
     return path, float(means[best])
 
 
-def _flat_model(problem: Problem) -> tuple[np.ndarray, float]:
+def _flat_model(problem: Problem, fixed: Penalty) -> tuple[np.ndarray, float]:
     """The model that an endless penalty leaves, and the least l1 that does so."""
     rows, unit = problem.rows, problem.penalty
     free = np.flatnonzero((unit.l1 == 0) & (unit.l2 == 0))
-    penalty, narrow = unit.take(free), rows.with_columns(free[free < rows.p])
+    penalty, narrow = unit.plus(fixed).take(free), rows.with_columns(free[free < rows.p])
     solver = solver_for(Problem(narrow, problem.loss, problem.intercept, penalty))
     model = np.zeros(len(unit.l1))
     model[free] = last(solver.steps(penalty, _TOL, polish=False)).x
@@ -198,7 +202,9 @@ class _FromMoments:
         for i, (train, curvature) in enumerate(zip(self._trains, self._curvatures, strict=True)):
             theta = penalty.feasible(thetas[i])
             if penalty.has_ridge:
-                curvature = Factored(curvature.gram.plus_diagonal(2 * penalty.l2))
+                gram = curvature.gram.plus_diagonal(2 * penalty.l2)
+                fusion = penalty.fusion
+                curvature = Factored(gram if fusion is None else gram.plus_differences(2 * fusion))
             gradient = penalty.gradient(theta) - level * train.residual_cross(theta)
             thetas[i] = active_set.minimum(curvature, gradient, theta, penalty)
         scores = [test.mean_square(t) for test, t in zip(self._tests, thetas[1:], strict=True)]

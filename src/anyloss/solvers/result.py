@@ -1,6 +1,7 @@
 """What a fit comes to."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -12,6 +13,7 @@ from anyloss.problem.problem import Problem
 from anyloss.solvers import separation
 from anyloss.solvers.loop import Outcome, Run
 from anyloss.terms.encoding import Encoding
+from anyloss.terms.term import Shrunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,8 @@ class Fit(Run):
     """`loss` has its threshold filled in, and `penalty` is per column, as it was applied.
 
     `x` is the coefficients and then any intercept, as is each row of `history.coefficients`.
-    `separated` marks those whose best value is infinite, if there are any.
+    `separated` marks those whose best value is infinite, if there are any. `freedom` has the
+    effective degrees of freedom of each of the `shrunk` terms, which chose their own penalties.
     """
 
     has_intercept: bool
@@ -28,6 +31,8 @@ class Fit(Run):
     notices: list[str]
     path: Path | None = None
     separated: np.ndarray | None = None
+    shrunk: Sequence[Shrunk] = ()
+    freedom: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: Problem, run: Run, loss: Loss, notices: list[str]) -> "Fit":

@@ -15,8 +15,9 @@ from anyloss.tables.bookkeeping import counts_rows, is_saved_index
 from anyloss.tables.gaps import suggestion
 from anyloss.tables.layout import Layout
 from anyloss.tables.scan import Scan
+from anyloss.terms.defaults import Entries
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.features import Feature, alone_in_category, displaced
+from anyloss.terms.features import Feature, alone_in_category
 
 _NESTED = "lists or other values that a model cannot use"
 _FEW_LEVELS = 50  # with more, a word among numbers is a slip, and not a level
@@ -37,6 +38,8 @@ class Roles:
     order: str | None = None
     groups: str | None = None
     intercept: bool = True
+    fill: bool = False
+    sources: bool = False  # whether rows are to carry their source columns, for pictures
     # By each loss's name. It is asked only once the file is read, as a loss takes time to load.
     domains: Callable[[], Mapping[str, Domain]] = dict
 
@@ -45,7 +48,7 @@ class Choice:
     """The roles, matched to a file's header by `columns`, and then to its cells by `settle`."""
 
     def __init__(self, roles: Roles) -> None:
-        self._roles = roles
+        self._roles, self.keeps_sources = roles, roles.sources
 
     def columns(self, layout: Layout) -> list[str]:
         """The columns to read."""
@@ -63,14 +66,12 @@ class Choice:
         ignored = {names.find(name) for name in roles.ignore}
         headed = zip(layout.names, layout.headings, strict=True)
         ignored |= {name for name, heading in headed if heading in ignored}
-        self._entries = [
-            None if text == "." else Feature.read(text, names) for text in roles.features or ["."]
-        ]
-        self._named = [feature for feature in self._entries if feature]
+        self._entries = Entries(roles.features or ["."], names)
+        self._named = self._entries.named
         if any(self.target in feature.inputs for feature in self._named):
             raise InputError(f'The target "{self.target}" cannot also be in a feature.')
         self._default = []
-        if None in self._entries:
+        if self._entries.has_defaults:
             others = ignored | set(self._fixed)
             self._default = [name for name in layout.names if name not in others]
         self._computed = {name for feature in self._named for name in feature.computed_from()}
@@ -94,21 +95,23 @@ class Choice:
             self._check_numeric(scan, self.keys[ORDER], "numbers or dates")
         features = self._features(scan)
         meanings = {name: scan.meaning(name, kind) for name, kind in self._kinds(scan, features)}
-        return Encoding.draft(meanings, features, self._roles.intercept), meanings
+        return Encoding.draft(meanings, features, self._roles.intercept, self._roles.fill), meanings
+
+    @property
+    def never_filled(self) -> set[str]:
+        return {*self._fixed, *self.keys.values()}
 
     def _features(self, scan: Scan) -> list[Feature]:
         """The entries in order, with the usable default columns in place of "."."""
         levelled = {name for name in alone_in_category(self._named) if self._has_levels(scan, name)}
-        left_out = displaced(self._named)
+        left_out = self._entries.displaced
         named = {feature.text for feature in self._named} | left_out | levelled
         reasons = {n: _reason_to_leave(scan, n) for n in self._default if n not in named}
         for reason in dict.fromkeys(filter(None, reasons.values())):
             left = listed([name for name in reasons if reasons[name] == reason])
             scan.notices.append(f"Left out {left}: {reason}.")
-        kept = (name for name in self._default if not (reasons.get(name) or name in left_out))
-        usable = list(map(Feature.column, kept))
-        features = [f for entry in self._entries for f in ([entry] if entry else usable)]
-        if not features:
+        kept = [name for name in self._default if not (reasons.get(name) or name in left_out)]
+        if not (features := self._entries.with_defaults(kept)):
             raise InputError(" ".join(["No column is left to fit on.", *scan.notices]))
         return features
 
@@ -143,8 +146,7 @@ class Choice:
 
     def advice(self, scan: Scan, name: str) -> str:
         """What to do about a bad cell in a column."""
-        needed = [*self._fixed, *self.keys.values()]
-        if name in needed or any(name in feature.inputs for feature in self._named):
+        if name in self.never_filled or any(name in feature.inputs for feature in self._named):
             advice = "Fix the cell, or empty it to leave the row out."
         else:
             word = name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'

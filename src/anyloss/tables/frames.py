@@ -12,33 +12,35 @@ from anyloss import zones
 from anyloss.columns import Column, Labels, Meaning, Names, quoted
 from anyloss.errors import InputError
 from anyloss.tables.typed import from_array, from_instants, from_pandas, from_polars
+from anyloss.terms.defaults import Entries
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.features import Feature, displaced
-from anyloss.terms.levels import Tally, level_notices, tally
+from anyloss.terms.features import Feature
+from anyloss.terms.learning import Tally, learned, notices, tallied_columns, tally
+
+FILL = 'missing="fill"'
+Features = Sequence[str | Feature] | None
 
 
 def encode_frame(
-    X: Any, features: Sequence[str] | None = None, intercept: bool = True
+    X: Any, features: Features = None, intercept: bool = True, fill: bool = False
 ) -> tuple[Encoding, Any, list[str]]:
     """Learn the encoding of a data frame or array. Returns it with the matrix and any notices."""
     frame = _Frame(X)
-    if features is None and (block := frame.block()) is not None:
+    if features is None and not fill and (block := frame.block()) is not None:
         return Encoding.of_numbers(frame.names), block, []
-    draft = _draft(frame, features, intercept)
+    draft = _draft(frame, features, intercept, fill)
     columns = frame.columns(draft)
     labels = draft.labels(columns)
-    encoding = draft.with_levels([tally(labels)])
-    return (
-        encoding,
-        _matrix(encoding, columns, labels, frame.n),
-        level_notices(encoding.levels, frame.n),
-    )
+    encoding = learned(draft, [tally(draft, columns, labels)])
+    return encoding, _matrix(encoding, columns, labels, frame.n), notices(encoding, frame.n)
 
 
-def apply_encoding(encoding: Encoding, X: Any, names: Sequence[str] | None = None) -> Any:
+def apply_encoding(
+    encoding: Encoding, X: Any, names: Sequence[str] | None = None, sources: bool = False
+) -> Any:
     """The matrix of new rows. A missing column, missing text or an unseen level is an error.
 
-    `names`, if given, stand in for those of X's columns.
+    `names`, if given, stand in for those of X's columns. With `sources`, it can be drawn.
     """
     frame = _Frame(X, names)
     if encoding.is_as_given and frame.names == encoding.inputs:
@@ -46,49 +48,52 @@ def apply_encoding(encoding: Encoding, X: Any, names: Sequence[str] | None = Non
         if block is not None and all(m.kind != "date" for m in encoding.meanings.values()):
             return block
     columns = frame.columns(encoding)
-    return _matrix(encoding, columns, encoding.labels(columns), frame.n)
+    return _matrix(encoding, columns, encoding.labels(columns), frame.n, sources)
 
 
 def encoding_of_parts(
     example: Any,
-    features: Sequence[str] | None,
+    features: Features,
     each: Callable[[Any], Iterable[Tally]],
     n: int,
     intercept: bool = True,
+    fill: bool = False,
 ) -> tuple[Encoding, list[str]]:
     """Learn the encoding of n rows that come in parts, with any notices. `example` has the table's
     columns, and `each` applies a function to every part."""
-    draft = _draft(_Frame(example), features, intercept)
-    encoding = draft.with_levels(each(partial(_tally, draft)) if draft.categories else [])
-    return encoding, level_notices(encoding.levels, n)
+    draft = _draft(_Frame(example), features, intercept, fill)
+    encoding = learned(draft, each(partial(_tally, draft)) if tallied_columns(draft) else [])
+    return encoding, notices(encoding, n)
 
 
 def _tally(draft: Encoding, X: Any) -> Tally:
-    needed = {name for factor in draft.categories.values() for name in factor.inputs}
-    return tally(draft.labels(_Frame(X).columns(draft, needed)))
+    columns = _Frame(X).columns(draft, tallied_columns(draft))
+    return tally(draft, columns, draft.labels(columns))
 
 
 def chosen_features(
-    features: Sequence[str] | None, names: Sequence[str], aside: Collection[str] = ()
+    features: Features, names: Sequence[str], aside: Collection[str] = ()
 ) -> list[Feature]:
     """With the columns in place of ".", but for those set `aside` and those that are displaced."""
     texts = ["."] if features is None else [features] if isinstance(features, str) else features
-    known = Names(names)
-    named = {text: Feature.read(str(text), known) for text in texts if text != "."}
-    left_out = displaced(named.values()).union(aside)
-    default = [Feature.column(name) for name in names if name not in left_out]
-    return [feature for text in texts for feature in (default if text == "." else [named[text]])]
+    entries = Entries(texts, Names(names))
+    left_out = entries.displaced.union(aside)
+    return entries.with_defaults([name for name in names if name not in left_out])
 
 
-def _draft(frame: "_Frame", features: Sequence[str] | None, intercept: bool) -> Encoding:
+def _draft(frame: "_Frame", features: Features, intercept: bool, fill: bool) -> Encoding:
     chosen = chosen_features(features, frame.names)
     used = {name for feature in chosen for name in feature.inputs}
     meanings = {name: frame.column(name)[0] for name in frame.names if name in used}
-    return Encoding.draft(meanings, chosen, intercept)
+    return Encoding.draft(meanings, chosen, intercept, fill)
 
 
 def _matrix(
-    encoding: Encoding, columns: dict[str, Column], labels: dict[str, Labels], n: int
+    encoding: Encoding,
+    columns: dict[str, Column],
+    labels: dict[str, Labels],
+    n: int,
+    sources: bool = False,
 ) -> Any:
     codes = encoding.codes(labels)
     for name, code in codes.items():
@@ -96,13 +101,15 @@ def _matrix(
             row = int(code.argmin())
             if (at := labels[name].codes[row]) < 0:
                 raise InputError(
-                    f'Column "{name}" has a missing value in row {row}. Fill or drop it.'
+                    f'Column "{name}" has a missing value in row {row}. Drop the row, or fit with '
+                    f"{FILL}."
                 )
             raise InputError(
                 f'Column "{name}" has the level {quoted(labels[name].texts[at])} in row {row}, '
-                "which the model was not fitted on."
+                f"which the model was not fitted on. Fit with {FILL} to give such rows the average."
             )
-    return encoding.with_offset(encoding.matrix(columns, codes, n), columns)
+    X = encoding.with_offset(encoding.matrix(columns, codes, n), columns)
+    return encoding.with_sources(X, columns, codes) if sources else X
 
 
 class _Frame:

@@ -59,7 +59,7 @@ def predict_table(
     meanings = {found[n]: scan.meaning(found[n], m.kind) for n, m in encoding.meanings.items()}
     levels = {found[name]: set(encoding.levels.get(name, ())) for name in encoding.inputs}
     predictions: Spill[np.ndarray] = Spill()
-    account = _Account()
+    account = _Account(encoding)
     for at, batch in enumerate(scan.batches.drain()):
         read = read_columns(batch, meanings, levels, lambda name: "Fix the cell, or empty it.")
         columns = {name: read[found[name]] for name in encoding.inputs}
@@ -79,8 +79,10 @@ def predict_table(
 class _Account:
     """Counts the rows that get no prediction, by cause."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
         self._rows = self._blank = 0
+        self._is_fillable = False
         self._causes: Counter[str] = Counter()
         self._unseen: dict[str, dict[str, None]] = {}
 
@@ -92,8 +94,8 @@ class _Account:
         codes: Codes,
     ) -> np.ndarray:
         blank = np.zeros(len(values), bool)
-        for name, column in columns.items():
-            gap = missing(column)
+        for name in filter(self._encoding.required.__contains__, columns):
+            gap = missing(columns[name])
             self._causes[f'a missing "{name}"'] += int(gap.sum())
             blank |= gap
         undefined = ~np.isfinite(values)
@@ -106,6 +108,9 @@ class _Account:
                 examples.update(dict.fromkeys(texts[: 3 - len(examples)]))
             blank |= unseen
             undefined |= code < 0
+        if not self._encoding.filling:
+            lost = [missing(columns[name]) for f in self._encoding.offsets for name in f.inputs]
+            self._is_fillable |= bool((blank & ~np.any(lost, axis=0)).any())
         self._causes["a feature that has no finite value"] += int((undefined & ~blank).sum())
         blank |= undefined
         self._rows += len(values)
@@ -116,8 +121,11 @@ class _Account:
         if not self._blank:
             return []
         causes = ", ".join(f"{n:,} with {cause}" for cause, n in (+self._causes).most_common(8))
+        advice = (
+            " A model fitted with --missing fill would predict them." if self._is_fillable else ""
+        )
         return [
-            f"{self._blank:,} of {self._rows:,} rows got no prediction: {causes}.",
+            f"{self._blank:,} of {self._rows:,} rows got no prediction: {causes}.{advice}",
             *(
                 f'The model has not seen "{label}" be {listed(list(examples), "or")}.'
                 for label, examples in self._unseen.items()

@@ -14,7 +14,7 @@ from anyloss.columns import Classes, Column, Labels, Meaning, Target, missing, u
 from anyloss.errors import InputError
 from anyloss.keys import GROUPS
 from anyloss.rows import Matrix
-from anyloss.rows.offset import offset_of
+from anyloss.rows.beside import data_of
 from anyloss.spill import Spill
 from anyloss.tables import outcomes
 from anyloss.tables.batches import Batch, Origin
@@ -25,7 +25,7 @@ from anyloss.tables.nines import with_nines
 from anyloss.tables.scan import Scan
 from anyloss.tables.sources import Source
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.levels import level_notices, tally
+from anyloss.terms.learning import learned, notices, tally
 
 PIECE_CELLS = 2**22
 
@@ -75,9 +75,9 @@ def read_table(source: Source, roles: Roles) -> Table:
     if not source.keep_nines:
         meanings = with_nines(scan, meanings)
         draft = replace(draft, meanings={name: meanings[name] for name in draft.meanings})
-    reader = _Reader(scan, choice, meanings)
-    tallies = (tally(draft.labels(columns)) for _, columns in reader.complete(scan.batches))
-    encoding = draft.with_levels(tallies, fold=True)
+    reader = _Reader(scan, choice, meanings, draft)
+    batches = (columns for _, columns in reader.complete(scan.batches))
+    encoding = learned(draft, (tally(draft, each, draft.labels(each)) for each in batches), True)
     classes = _classes(scan, reader, choice.target) if choice.has_labels else None
 
     step = PIECE_CELLS // (len(encoding.features) + 1) + 1
@@ -94,10 +94,15 @@ def read_table(source: Source, roles: Roles) -> Table:
         raise InputError(f"No row is complete. {reader.costliest_gap()}")
     if 2 * max(reader.gaps.values()) > reader.used + reader.dropped:
         scan.notices.append(reader.costliest_gap())
-    notices = scan.notices + level_notices(encoding.levels, reader.used)
+    elif reader.fillable:
+        scan.notices.append(
+            f"Rows left out for a gap in a feature: {reader.fillable:,}. To keep them, pass "
+            "--missing fill."
+        )
+    told = scan.notices + notices(encoding, reader.used)
     gaps = dict(+reader.gaps)
     target = Target(unshielded(choice.target), classes)
-    return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, notices, origins)
+    return Table(pieces, encoding, target, reader.used, reader.dropped, gaps, told, origins)
 
 
 def _classes(scan: Scan, reader: "_Reader", target: str) -> Classes | None:
@@ -116,8 +121,12 @@ def _leave_out_totals(scan: Scan) -> None:
 class _Reader:
     """Reads the complete rows of batches, and counts what its latest pass left out."""
 
-    def __init__(self, scan: Scan, choice: Choice, meanings: dict[str, Meaning]) -> None:
-        self._choice, self._meanings = choice, meanings
+    def __init__(
+        self, scan: Scan, choice: Choice, meanings: dict[str, Meaning], draft: Encoding
+    ) -> None:
+        self._meanings = meanings
+        self._never_filled = choice.never_filled.union(*(each.inputs for each in draft.offsets))
+        self._required = self._never_filled | draft.required
         self._advice = partial(choice.advice, scan)
         self._levels = {}
         for name, meaning in meanings.items():
@@ -126,15 +135,17 @@ class _Reader:
                 scan.notices.append(f'Among the codes in "{name}", NA is a level and not a gap.')
 
     def complete(self, batches: Iterable[Batch]) -> Iterator[tuple[Origin, dict[str, Column]]]:
-        self.used = self.dropped = 0
-        self.gaps = Counter(dict.fromkeys(self._meanings, 0))
+        self.used = self.dropped = self.fillable = 0
+        self.gaps = Counter({name: 0 for name in self._meanings if name in self._required})
         for batch in batches:
             columns = read_columns(batch, self._meanings, self._levels, self._advice)
-            gaps = {name: missing(column) for name, column in columns.items()}
+            gaps = {name: missing(columns[name]) for name in self.gaps}
             self.gaps.update({name: np.count_nonzero(gap) for name, gap in gaps.items()})
             keep = ~reduce(np.logical_or, gaps.values())
             origin = batch.origin
             if not keep.all():
+                lost = reduce(np.logical_or, (gaps[name] for name in self._never_filled))
+                self.fillable += int(np.count_nonzero(~(keep | lost)))
                 origin, columns = origin[keep], {n: column[keep] for n, column in columns.items()}
             self.used += len(origin)
             self.dropped += len(keep) - len(origin)
@@ -142,7 +153,9 @@ class _Reader:
 
     def costliest_gap(self) -> str:
         name, count = self.gaps.most_common(1)[0]
-        advice = "" if name == self._choice.target else " Leave it out with --ignore to keep them."
+        advice = " To keep them, pass --missing fill, or leave the column out with --ignore."
+        if name in self._never_filled:
+            advice = ""
         return f'"{name}" is missing in {count:,} of {self.used + self.dropped:,} rows.{advice}'
 
 
@@ -188,9 +201,9 @@ def _piece(origin: Origin, columns: dict[str, Column], encoding: Encoding, choic
     y = numbers(choice.target)
     for loss, domain in choice.domains.items():
         domain.check(loss, y, weights, origin.where)
-    return Piece(
-        X, y, weights, data | offset_of(encoding.with_offset(X, columns), weights, origin.where)
-    )
+    whole = encoding.with_offset(X, columns)
+    whole = encoding.with_sources(whole, columns, codes) if choice.keeps_sources else whole
+    return Piece(X, y, weights, data | data_of(whole, weights, origin.where))
 
 
 def _as_numbers(column: Column) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""Feature formulas: `log(area)`, `category(hour)`, `area * city`, `offset(log(years))`."""
+"""Feature formulas: `log(area)`, `category(hour)`, `area * city`, `smooth(age)`, `offset(x)`."""
 
 import ast
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -13,7 +13,9 @@ import numpy as np
 from anyloss.columns import Column, Meaning, Names
 from anyloss.errors import InputError
 from anyloss.formula.functions import CONSTANTS, NUMPY, function_named
-from anyloss.formula.syntax import excerpt, is_sum, names_in, parse, terms_of
+from anyloss.formula.syntax import excerpt, is_sum, names_in, parse, quote, terms_of
+from anyloss.terms.smooth_options import shape_of, with_directions_as_keywords
+from anyloss.terms.smooths import Shape
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Mult: operator.mul,
@@ -45,7 +47,8 @@ _DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "weekday": lambda days: (np.floor(days) + 3) % 7 + 1,  # Monday is 1; 1970 began on a Thursday
     "hour": lambda days: np.round(days * 86_400) // 3600 % 24,
 }
-_CATEGORIES = ("category", "month", "weekday", "hour")
+_OF_LEVELS = ("category", "pooled")
+_CATEGORIES = (*_OF_LEVELS, "month", "weekday", "hour")
 # A level is any text, so it is taken out before the rest is parsed.
 _BASE = re.compile(r""",\s*base\s*=\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|([^()]*))\s*\)""")
 
@@ -53,13 +56,20 @@ _BASE = re.compile(r""",\s*base\s*=\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|([^()]*))
 @dataclass(frozen=True)
 class Factor:
     """A column, or a formula of columns, that a feature multiplies. A category may say which level
-    is its `base`."""
+    is its `base`, or be pooled. A smooth has `arguments` and a `shape`."""
 
     label: str
     tree: ast.expr
     inputs: tuple[str, ...]
     is_category: bool
     base: str | None = None
+    is_pooled: bool = False
+    arguments: tuple["Factor", ...] = ()
+    shape: Shape = field(default_factory=Shape)
+
+    @property
+    def is_number(self) -> bool:
+        return not (self.is_category or self.arguments)
 
     def values(self, columns: Mapping[str, Column]) -> Column:
         if isinstance(self.tree, ast.Name) and self.inputs:
@@ -74,11 +84,17 @@ class Factor:
 
 @dataclass(frozen=True)
 class Feature:
-    """One entry of `features`, with its names matched to the table's columns."""
+    """One entry of `features`, with its names matched to the table's columns. One that
+    `is_tentative` comes from `smooth(.)`, and is a smooth only if its column turns out to suit."""
 
     text: str
     tree: ast.expr
     inputs: tuple[str, ...]
+    is_tentative: bool = False
+
+    @classmethod
+    def call(cls, function: str, name: str, options: str = "") -> "Feature":
+        return cls.read(f"{function}({quote(name)}{options})", Names([name]))
 
     @classmethod
     def column(cls, name: str) -> "Feature":
@@ -93,6 +109,7 @@ class Feature:
             tree = _parse_with_bases(text)
         except InputError as error:
             raise InputError(f"There is no column {excerpt(text)}. {error}") from None
+        with_directions_as_keywords(tree, names)
         inputs = set()
         called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         for node in ast.walk(tree):
@@ -118,12 +135,12 @@ class Feature:
         return {name for tree in formulas for name in names_in(tree)} & set(self.inputs)
 
     def as_categories(self) -> set[str]:
-        """The columns that stand alone inside `category()`."""
+        """The columns that stand alone inside `category()` or `pooled()`."""
         calls = (tree for tree in _multiplied(self.tree) if isinstance(tree, ast.Call))
         return {tree.id for tree in map(_inside_category, calls) if isinstance(tree, ast.Name)}
 
     def factors(self, meanings: Mapping[str, Meaning]) -> tuple[Factor, ...]:
-        """The feature as a product. It is taken apart only if a category is among its factors."""
+        """The feature as a product. It is taken apart only if it has a category or a smooth."""
         if isinstance(self.tree, ast.Name):
             name = self.tree.id
             return (Factor(name, self.tree, (name,), meanings[name].kind == "category"),)
@@ -138,21 +155,38 @@ class Feature:
             formula = self.text[self.text.index("(") + 1 : self.text.rindex(")")].strip()
             return (Factor(formula, self.tree.args[0], self.inputs, False),)
         trees = list(_multiplied(self.tree))
-        if not any(_is_category(tree, meanings) for tree in trees):
+        if not any(_is_category(tree, meanings) or _called(tree) == "smooth" for tree in trees):
             return (Factor(self.text, self.tree, self.inputs, False),)
-        factors = []
-        for tree in trees:
-            inner = _inside_category(tree)
-            inputs = tuple(name for name in names_in(inner) if name in self.inputs)
-            is_category = bool(inputs) and _is_category(tree, meanings)
-            factors.append(Factor(_label(inner), inner, inputs, is_category, _base(tree)))
-        return tuple(factors)
+        return tuple(self._factor(tree, _is_category(tree, meanings)) for tree in trees)
+
+    def smoothed_or_pooled(self) -> set[str]:
+        trees = (tree for tree in _multiplied(self.tree) if _called(tree) in ("smooth", "pooled"))
+        return {name for tree in trees for name in names_in(tree)} & set(self.inputs)
+
+    def _factor(self, tree: ast.expr, is_category: bool = False) -> Factor:
+        inner = _inside_category(tree)
+        inputs = tuple(name for name in names_in(inner) if name in self.inputs)
+        if not (isinstance(tree, ast.Call) and _called(tree) == "smooth"):
+            is_category &= bool(inputs)
+            is_pooled = is_category and _called(tree) == "pooled"
+            return Factor(_label(inner), inner, inputs, is_category, _base(tree), is_pooled)
+        arguments = tuple(map(self._factor, tree.args))
+        if not all(argument.inputs for argument in arguments):
+            raise InputError(
+                f"In the feature {excerpt(self.text)}, smooth() is given a constant. Its options "
+                "go by name, as in k=20."
+            )
+        shape, options = shape_of(tree, self.text, _constant)
+        label = f"smooth({', '.join([*(argument.label for argument in arguments), *options])})"
+        return Factor(label, tree, inputs, False, arguments=arguments, shape=shape)
 
 
 def displaced(features: Collection[Feature]) -> set[str]:
-    """The columns that "." leaves out: those in an offset, and those that are given a base."""
-    offsets = {name for feature in features if feature.is_offset for name in feature.inputs}
-    return offsets | {name for f in features if _base(f.tree) for name in f.as_categories()}
+    """The columns that "." leaves out: those in an offset, a smooth or a pooled term, and those
+    that are given a base."""
+    names = {name for feature in features if feature.is_offset for name in feature.inputs}
+    names.update(name for feature in features for name in feature.smoothed_or_pooled())
+    return names | {name for f in features if _base(f.tree) for name in f.as_categories()}
 
 
 def alone_in_category(features: Iterable[Feature]) -> set[str]:
@@ -208,7 +242,7 @@ def _called(node: ast.AST) -> str | None:
 
 
 def _inside_category(tree: ast.expr) -> ast.expr:
-    if isinstance(tree, ast.Call) and _called(tree) == "category" and len(tree.args) == 1:
+    if isinstance(tree, ast.Call) and _called(tree) in _OF_LEVELS and len(tree.args) == 1:
         return tree.args[0]
     return tree
 
@@ -223,7 +257,9 @@ def _label(tree: ast.expr) -> str:
     if isinstance(tree, ast.Name):
         return tree.id
     if sum(1 for _ in ast.walk(tree)) > 400:
-        raise InputError("A formula that forms or multiplies a category is limited to 100 terms.")
+        raise InputError(
+            "A formula that forms or multiplies a category or a smooth is limited to 100 terms."
+        )
     text = re.sub(r"\b(\d+)\.0\b", r"\1", ast.unparse(tree)).replace(" ** ", "^")
     return f"({text})" if is_sum(tree) or isinstance(tree, ast.Compare) else text
 
@@ -236,11 +272,17 @@ def _check_calls(feature: Feature, meanings: Mapping[str, Meaning]) -> None:
         if not isinstance(node, ast.Call):
             continue
         name = _called(node)
-        if name is None or (node.keywords and _base(node) is None):
+        if name == "smooth":
+            if [tree for tree in _multiplied(feature.tree) if _called(tree) == name] != [node]:
+                raise InputError(
+                    f"{where} smooth() can only stand alone, or multiply a category or a number. "
+                    "For a surface, write smooth(x, y)."
+                )
+        elif name is None or (node.keywords and _base(node) is None):
             raise InputError(f"{where} a function is called in a way that is not known.")
-        if name == "category":
+        elif name in _OF_LEVELS:
             if not any(node is tree for tree in outermost):
-                raise InputError(f"{where} category() takes one value, and can only multiply.")
+                raise InputError(f"{where} {name}() takes one value, and can only multiply.")
         elif name == "offset":
             if node is not feature.tree or len(node.args) != 1:
                 raise InputError(f"{where} offset() takes one value, and must stand alone.")
@@ -249,7 +291,17 @@ def _check_calls(feature: Feature, meanings: Mapping[str, Meaning]) -> None:
             if "date" not in used or len(node.args) > 1:
                 raise InputError(f"{where} {name}() takes one column of dates.")
         else:
-            function_named(name, len(node.args), ("category", "offset", *_DATE_PARTS))
+            function_named(name, len(node.args), (*_OF_LEVELS, "smooth", "offset", *_DATE_PARTS))
+
+
+def _constant(node: ast.expr) -> float:
+    """NaN unless it is plain arithmetic on constants."""
+    if any(isinstance(part, ast.Call) for part in ast.walk(node)) or {*names_in(node)} - {
+        *CONSTANTS
+    }:
+        return np.nan
+    with np.errstate(all="ignore"):
+        return float(_evaluate(node, CONSTANTS))
 
 
 def _evaluate(node: ast.expr, values: Mapping[str, Any]) -> np.ndarray:

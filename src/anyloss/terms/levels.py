@@ -13,6 +13,7 @@ from anyloss.columns import Labels, listed, loose, quoted
 from anyloss.errors import InputError, did_you_mean
 
 MAX_INDICATORS = 200_000
+MISSING = "(missing)"  # the level of a gap, where gaps are filled
 
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _CLOSING_MARK = re.compile(r"(?<=[^\W\d_]) ?[.,;:]$")  # after a letter
@@ -28,34 +29,33 @@ class Seen(NamedTuple):
     counts: Counter[str]
     order: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, labels: Labels) -> "Seen":
+        return cls(labels.counts(), labels.texts if labels.is_ordered else ())
 
-Tally = dict[str, Seen]
+    def plus(self, later: "Seen") -> "Seen":
+        """The counts are added in place, so that many batches take no longer than their rows."""
+        self.counts.update(later.counts)
+        check_size(len(self.counts), "A category")
+        is_same = later.order == self.order
+        return Seen(
+            self.counts, self.order if is_same else [*dict.fromkeys([*self.order, *later.order])]
+        )
 
-
-def tally(categories: Mapping[str, Labels]) -> Tally:
-    """Of one batch of rows."""
-    return {
-        name: Seen(labels.counts(), labels.texts if labels.is_ordered else ())
-        for name, labels in categories.items()
-    }
-
-
-def learn(names: Iterable[str], tallies: Iterable[Tally], fold: bool) -> Levels:
-    """The named categories' levels. With `fold`, a level's commonest spelling stands for all."""
-    totals: dict[str, Counter[str]] = {name: Counter() for name in names}
-    orders: dict[str, dict[str, None]] = {name: {} for name in totals}
-    for batch in tallies if totals else ():
-        for name, (counts, order) in batch.items():
-            totals[name].update(counts)
-            orders[name].update(dict.fromkeys(order))
-            check_size(len(totals[name]), "A category")
-    levels = {}
-    for name, counts in totals.items():
-        texts = in_order(merged_spellings(counts) if fold else counts)
-        if ranks := {text: rank for rank, text in enumerate(orders[name])}:
+    def levels(self, fold: bool) -> tuple[str, ...]:
+        """With `fold`, a level's commonest spelling stands for all."""
+        check_size(len(self.counts), "A category")
+        known = merged_spellings(self.counts) if fold else self.counts
+        texts = in_order(text for text in known if text != MISSING)
+        if ranks := {text: rank for rank, text in enumerate(self.order)}:
             texts = tuple(sorted(texts, key=lambda text: ranks.get(text, len(ranks))))
-        levels[name] = texts
-    return levels
+        return (*texts, MISSING) if MISSING in self.counts else texts
+
+    def by_level(self, levels: Sequence[str]) -> tuple[int, ...]:
+        positions, counts = Positions(levels), [0] * len(levels)
+        for text, count in self.counts.items():
+            counts[positions[text]] += count
+        return tuple(counts)
 
 
 def with_base(name: str, levels: Sequence[str], base: str) -> tuple[str, ...]:

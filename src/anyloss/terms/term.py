@@ -1,47 +1,140 @@
-"""One feature's columns of the model: a product of numbers and categories."""
+"""One feature's columns of the model: a product of numbers, categories and at most one smooth."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyloss.columns import Column
+from anyloss.columns import Column, unshielded
 from anyloss.rows.coded import Coded
+from anyloss.rows.combined import Combined
 from anyloss.terms.features import Factor
+from anyloss.terms.smooths import Charge, Smooth
 
-Codes = Mapping[str, np.ndarray]  # each category's level by row, or -1 if it has none
+# Each category's level by row. It is -1 if there is none, and one past the last for the average.
+Codes = Mapping[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Term:
-    """The columns from `start` up to `stop`. Each category among the factors has `widths` of them,
-    one for each level from its `first`."""
+class Shrunk(NamedTuple):
+    """A term whose penalty is chosen along with the fit. If it `is_monotone`, none of its
+    coefficients may be negative."""
 
-    factors: tuple[Factor, ...]
-    first: tuple[int, ...]
-    widths: tuple[int, ...]
-    start: int
-    stop: int
+    name: str
+    span: slice
+    charges: list[Charge]
+    is_monotone: bool = False
+
+
+class Category(NamedTuple):
+    """A factor with `count` levels, and a column for each from the `first`. The average level is
+    made up of the `shares` of them, or else has no cell."""
+
+    label: str
+    count: int  # type: ignore[assignment]
+    first: int
+    shares: np.ndarray | None
 
     @property
-    def is_coded(self) -> bool:
-        return any(factor.is_category for factor in self.factors)
+    def width(self) -> int:
+        return max(self.count - self.first, 0)
+
+    def mixing(self) -> Any:
+        """The cells of each level, and then of the average."""
+        from scipy.sparse import csr_array, eye_array, vstack
+
+        shares = np.zeros(self.count) if self.shares is None else self.shares
+        return vstack([eye_array(self.count), csr_array(shares[None])]).tocsr()[:, self.first :]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Its columns begin at `start`. There is one for each combination of the categories' columns
+    and the smooth's."""
+
+    factors: tuple[Factor, ...]
+    categories: tuple[Category, ...]
+    smooth: Smooth | None
+    start: int
+
+    @cached_property
+    def span(self) -> slice:
+        return slice(
+            self.start, self.start + self._copies * (self.smooth.width if self.smooth else 1)
+        )
+
+    @property
+    def is_number(self) -> bool:
+        return not (self.categories or self.smooth)
+
+    @property
+    def name(self) -> str:
+        labels = ((unshielded(factor.label), factor.is_pooled) for factor in self.factors)
+        return " * ".join(f"pooled({label})" if pooled else label for label, pooled in labels)
+
+    def shrunk(self) -> Shrunk | None:
+        """A smooth is equally smooth at each level of a category."""
+        name = self.name
+        if self.smooth:
+            charges = [
+                charge._replace(weights=np.tile(charge.weights, self._copies))
+                for charge in self.smooth.charges
+            ]
+            return Shrunk(name, self.span, charges, self.smooth.splines[0].is_monotone)
+        if any(factor.is_pooled for factor in self.factors):
+            return Shrunk(name, self.span, [Charge(np.ones(self._copies))])
+        return None
 
     def values(self, columns: Mapping[str, Column]) -> Any:
         """The product of the factors that are numbers, or None if none is."""
-        numbers = [factor.values(columns) for factor in self.factors if not factor.is_category]
+        numbers = [factor.values(columns) for factor in self.factors if factor.is_number]
         return reduce(partial(np.multiply, dtype=float), numbers) if numbers else None
 
-    def coded(self, columns: Mapping[str, Column], codes: Codes) -> Coded:
+    def part(self, columns: Mapping[str, Column], codes: Codes) -> Coded | Combined:
+        values = self.values(columns)
+        values = None if values is None else np.asarray(values, float)
+        is_averaged = any(
+            each.shares is not None and codes[each.label].max(initial=-1) == each.count
+            for each in self.categories
+        )
+        if not (self.smooth or is_averaged):
+            return self._coded(codes, values)
+        joint: Any = np.int32(0)
+        for each in self.categories:
+            joint = joint * np.int32(each.count + 1) + codes[each.label].clip(min=0)
+        if self.smooth is None:
+            return Combined(Coded(joint + 1, self._mixing.shape[0], values), self._mixing)
+        (factor,) = (factor for factor in self.factors if factor.arguments)
+        powers = self.smooth.powers([np.asarray(each.values(columns)) for each in factor.arguments])
+        if self.categories:
+            pieces = self._mixing.shape[0] // (4 * powers.strips)
+            powers = replace(powers, codes=joint * powers.pieces + powers.codes, pieces=pieces)
+        return Combined(replace(powers, values=values), self._mixing)
+
+    @property
+    def _copies(self) -> int:
+        return reduce(lambda count, each: count * each.width, self.categories, 1)
+
+    @cached_property
+    def _mixing(self) -> Any:
+        last = [self.smooth.mixing] if self.smooth else []
+        if not self.categories:
+            return last[0]
+        from scipy.sparse import csr_array, kron
+
+        parts = [*(each.mixing() for each in self.categories), *last]
+        return csr_array(reduce(partial(kron, format="csr"), parts))
+
+    def _coded(self, codes: Codes, values: np.ndarray | None) -> Coded:
         """A row fills at most one of the columns."""
         joint: Any = None
-        for factor, first, width in zip(self.factors, self.first, self.widths, strict=True):
-            if factor.is_category:
-                own = codes[factor.label].clip(min=0) if first else codes[factor.label] + 1
-                is_filled = joint is None or (own > 0) & (joint > 0)
-                joint = own if joint is None else ((joint - 1) * width + own) * is_filled
-        if (values := self.values(columns)) is not None:
-            values = np.where(joint > 0, np.asarray(values, float), 0.0)
-        return Coded(joint, self.stop - self.start, values)
+        for each in self.categories:
+            own = codes[each.label].clip(min=0) if each.first else codes[each.label] + 1
+            if own.max(initial=0) > each.width:  # the average of pooled levels is zero
+                own = np.where(own > each.width, 0, own)
+            is_filled = joint is None or (own > 0) & (joint > 0)
+            joint = own if joint is None else ((joint - 1) * each.width + own) * is_filled
+        return Coded(
+            joint, self._copies, None if values is None else np.where(joint > 0, values, 0.0)
+        )

@@ -88,6 +88,7 @@ class ReducedProblem:
         )
         if penalty.has_ridge or pins.any():
             hessian = geometry.gram * 0.0 if hessian is None else hessian
+            hessian = found.plus_fusion(hessian, penalty.fusion)
             hessian = found.plus_diagonal(hessian, 2 * penalty.l2).plus_diagonal(pins)
         self._hessian = hessian
 
@@ -136,11 +137,14 @@ class ReducedProblem:
         return Minimum(target, gap + self._left_by_imbalance(found), decrease, slopes)
 
     def _left_by_imbalance(self, found: interior.Solution) -> float:
-        """What the forces that fail to cancel add to the duality gap. Only curvature bounds it."""
+        """What the forces that fail to cancel add to the duality gap. Curvature bounds it, and a
+        term whose slope has room to change resists a small move at least as a parabola would."""
         if found.imbalance <= _BALANCED:
             return 0.0
         if self._hessian is None or not found.imbalance <= _NEARLY_BALANCED:
             return math.inf
-        curved = self._gradient + self._hessian.times(found.step)
-        force, factored = self._terms.transposed(found.slopes) - curved, Factored(self._hessian)
+        terms, room = self._terms, abs(found.slopes)
+        room[: len(terms.size)] = np.maximum(terms.size - room[: len(terms.size)], 0)
+        factored = Factored(self._hessian + terms.gram(room / self._typical))
+        force = terms.transposed(found.slopes) - self._gradient - self._hessian.times(found.step)
         return math.inf if factored.root is None else float(force @ factored.solve(force)) / 2

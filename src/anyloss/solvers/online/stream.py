@@ -36,6 +36,11 @@ def partial_fit(
     if settings.searched or settings.standardizes:
         given = f'{settings.searched[0]}="cv"' if settings.searched else "standardize=True"
         raise InputError(f"partial_fit cannot use {given}, which needs all the rows at once.")
+    if settings.shrunk:
+        raise InputError(
+            f"partial_fit cannot use {settings.shrunk[0].name}, whose penalty is chosen on all the "
+            "rows at once."
+        )
     problem = Problem.of(rows, settings)
     problem.rows.check_finite()
     problem = replace(problem, start=fitted[0]) if fitted else problem

@@ -1,4 +1,4 @@
-"""An offset on its way from a table's columns to a block or a prediction."""
+"""What goes beside a matrix on its way from a table's columns to a block or a prediction."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,14 +17,23 @@ class WithOffset(NamedTuple):
     formula: str
 
 
-def without_offset(X: Any) -> Any:
-    return X.matrix if isinstance(X, WithOffset) else X
+class WithSources(NamedTuple):
+    """`sources` are the columns that the matrix was made from, as data for a block."""
+
+    matrix: Any
+    sources: dict[str, np.ndarray]
 
 
-def offset_of(
+def bare(X: Any) -> Any:
+    return bare(X.matrix) if isinstance(X, WithOffset | WithSources) else X
+
+
+def data_of(
     X: Any, weights: np.ndarray | None, where: Callable[[int], str]
 ) -> dict[str, np.ndarray]:
-    """Any offset of X, as data for a block. `where` names a row by its position."""
+    """Any offset and sources of X, as data for a block. `where` names a row by its position."""
+    if isinstance(X, WithSources):
+        return X.sources | data_of(X.matrix, weights, where)
     if not isinstance(X, WithOffset):
         return {}
     offset = X.offset if weights is None else np.where(weights > 0, X.offset, 0.0)
