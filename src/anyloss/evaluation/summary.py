@@ -157,8 +157,8 @@ class Summary(Displayed):
             *([name, f"{e:,.2f}"] for name, e in self.edf.items()),
         ]
         said = (
-            "Degrees of freedom count the parameters that a term is worth. A smooth with about 1 is "
-            "straight, and a term with about 0 has no effect."
+            "Degrees of freedom count the parameters that a term is worth. A smooth with about 1 "
+            "is straight, and a term with about 0 has no effect."
         )
         return Part("Smooth and pooled terms", cells, [said])
 

@@ -52,7 +52,7 @@ class Variables:
             return self._encoding.matrix(columns, codes, n)
 
     def averaged(self, varied: Values) -> np.ndarray:
-        """The sample's mean row, intercept included, moved as those rows are from their own mean."""
+        """The sample's mean row with any intercept, moved as those rows are from their own mean."""
         shares = self._sample.each_weight() / self._sample.census()[1]
         usual = self.rows({each: self.values[each] for each in varied}).transposed(shares)
         design = np.tile(self._sample.transposed(shares), (len(moved := self.rows(varied)), 1))

@@ -155,7 +155,7 @@ def _thinned(axis: Axis) -> np.ndarray:
 
 
 def _framed(series: np.ndarray) -> np.ndarray:
-    """The values to keep in view. A band may flare where rows are few, and must not crush the rest."""
+    """What to keep in view. A band may flare where rows are few, and must not crush the rest."""
     values, widths = series[:, 0], (series[:, 2] - series[:, 1]).ravel()
     if not (np.isfinite(widths).any() and np.isfinite(values).any()):
         return values

@@ -149,9 +149,7 @@ def _fit_player(case: Case, columns: Sequence[str]) -> Player:
             partial(settling, [case], along_the_bottom(case, columns)),
             partial(converging, {f"{case.loss:.6g}": case}),
         )
-        caption = (
-            "The descent began from a good estimate, which was found along with the smoothness."
-        )
+        caption = "The descent began from an estimate that was found along with the smoothness."
         return Player.of(views, [("cost", case.descent, case.descent.objective)], caption)
     p = len(case.model.coef)
     watched = sorted(case.ranking[: _MAX_READINGS - 1]) + ([p] if case.has_intercept else [])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyloss.rows.block import Block
+from anyloss.rows.combined import Combined
 from anyloss.rows.compressed import Compressed
 from anyloss.rows.matrix import Matrix
 from anyloss.rows.table import Summand, Terms, add, plus
@@ -50,6 +51,8 @@ def block_height(X: Matrix, tall: bool) -> int:
     if tall:  # making and adding up X'X must cost little beside filling it in
         others = X.width - X.levels
         rows = max(rows, X.width * others if X.sparse else min(3 * others, 6000))
+        if any(isinstance(part, Combined) for part in X.sparse):  # and so must mixing it
+            rows = max(rows, MAX_HEIGHT)
     # In column order, a short block is a great many tiny reads.
     return max(rows, _MIN_RUN) if X.dense.strides[0] < X.dense.strides[1] else rows
 

@@ -53,17 +53,19 @@ class Powers:
     def transposed(self, v: np.ndarray) -> np.ndarray:
         return self._sums(self.codes, self.pieces, v).ravel()
 
+    def moments(self, v: np.ndarray) -> np.ndarray:
+        """The sums that X' diag(v) X is made of: by piece, power of u and power of t, up to 6."""
+        v = v if self.values is None else v * self.values  # the strips bring the other factor
+        moments = np.zeros((2 * self.strips - 1, self.pieces, 7))
+        for sums, each in zip(moments, self._by_strip(v, len(moments)), strict=True):
+            _loop(_add_moments)(sums, self.codes, self.t, each)
+        return moments.swapaxes(0, 1)
+
     def sparse_gram(self, v: np.ndarray) -> Any:
-        """Each piece's block is made of its sums of t^a * u^b, for powers up to 6."""
         from scipy.sparse import bsr_array
 
-        v = v if self.values is None else v * self.values  # the strips bring the other factor
-        moments = np.zeros((self.pieces, 2 * self.strips - 1, 7))
-        for b, each in enumerate(self._by_strip(v, moments.shape[1])):
-            _loop(_add_moments)(sums := np.zeros((self.pieces, 7)), self.codes, self.t, each)
-            moments[:, b] = sums
         of_u, of_t = np.divmod(np.arange(4 * self.strips), 4)
-        blocks = moments[:, np.add.outer(of_u, of_u), np.add.outer(of_t, of_t)]
+        blocks = self.moments(v)[:, np.add.outer(of_u, of_u), np.add.outer(of_t, of_t)]
         return bsr_array((blocks, np.arange(self.pieces), np.arange(self.pieces + 1)))
 
     def cross(self, other: "Powers | Coded", v: np.ndarray) -> np.ndarray:
@@ -73,12 +75,13 @@ class Powers:
             v = v if other.values is None else v * other.values
             sums = self._sums(pairs, (other.width + 1) * self.pieces, v)
             return sums.reshape(-1, self.width)[1:].T
-        sums = np.zeros((self.strips, other.strips, self.pieces, other.pieces, 16))
-        for row, partly in zip(sums, self._by_strip(v), strict=True):
-            for cell, each in zip(row, other._by_strip(partly), strict=True):
-                _loop(_add_pairs)(cell, self.codes, self.t, other.codes, other.t, each)
-        by_column = sums.reshape(*sums.shape[:4], 4, 4).transpose(2, 0, 4, 3, 1, 5)
-        return by_column.reshape(self.width, other.width)
+        sums = np.zeros((self.pieces, self.strips, 4, other.pieces, other.strips, 4))
+        for strip, partly in enumerate(self._by_strip(v)):
+            for theirs, each in enumerate(other._by_strip(partly)):
+                _loop(_add_pairs)(
+                    sums, strip, self.codes, self.t, theirs, other.codes, other.t, each
+                )
+        return sums.reshape(self.width, other.width)
 
     def take(self, index: slice | np.ndarray) -> "Powers":
         codes, t = (np.ascontiguousarray(each[index]) for each in (self.codes, self.t))
@@ -160,22 +163,28 @@ def _add_moments(sums: Any, codes: Any, t: Any, v: Any) -> None:
             term *= x
 
 
-def _add_pairs(sums: Any, first: Any, t: Any, second: Any, u: Any, v: Any) -> None:
-    for i in range(len(first)):
-        row, column, x, y = np.uint32(first[i]), np.uint32(second[i]), t[i], u[i]
-        powers, term = (1.0, y, y * y, y * y * y), v[i]
-        for a in range(4):
-            for b in range(4):
-                sums[row, column, 4 * a + b] += term * powers[b]
-            term *= x
+def _add_pairs(
+    sums: Any, strip: int, codes: Any, t: Any, theirs: int, others: Any, u: Any, v: Any
+) -> None:
+    strips, their_strips, flat = sums.shape[1], sums.shape[4], sums.reshape(-1)
+    width = np.uint64(4 * their_strips * sums.shape[3])
+    for i in range(len(codes)):
+        row, column = 4 * (codes[i] * strips + strip), 4 * (others[i] * their_strips + theirs)
+        at, x, y, term = np.uint64(row) * width + np.uint64(column), t[i], u[i], v[i]
+        powers = 1.0, y, y * y, y * y * y
+        for _ in range(4):
+            for power in range(4):
+                flat[at + np.uint64(power)] += term * powers[power]
+            at, term = at + width, term * x
 
 
+_STRIP = f"intp, {CODES}, {VECTOR}"
 _TABLE = "Array(float64, 2, 'C', readonly=True)"
 _ARGUMENTS: dict[Callable[..., None], str] = {
     _add_cubics: f"float64[::1], {_TABLE}, {CODES}, {VECTOR}",
     _add_powers: f"float64[:, ::1], {CODES}, {VECTOR}, {VECTOR}",
     _add_moments: f"float64[:, ::1], {CODES}, {VECTOR}, {VECTOR}",
-    _add_pairs: f"float64[:, :, ::1], {CODES}, {VECTOR}, {CODES}, {VECTOR}, {VECTOR}",
+    _add_pairs: f"Array(float64, 6, 'C'), {_STRIP}, {_STRIP}, {VECTOR}",
 }
 
 

@@ -30,12 +30,11 @@ from anyloss.terms.term import Shrunk
 
 _MAX_ROUNDS, _MAX_UPDATES = 20, 60
 _SETTLED = 0.02  # degrees of freedom that a charge may still be off by
-_UNMOVED = 0.1  # a fit that moves by less, in squared standard errors, has settled
+_UNMOVED = 0.01  # squared standard errors for each degree of freedom: a fit that has settled
 _NOMINAL = 1e-3  # of a column's curvature: a penalty that stands in while the columns are surveyed
 _LEAST_RIDGE, _PINNED = 1e-12, 1e9  # of a column's curvature
 _MOST_EXPLAINED = 0.9  # of the noise in one round, unless the working model is the loss itself
 _ROWS = 256
-STATS = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +102,7 @@ def _best_for(
     least_left = EPSILON**0.5 if working.loss.constant_curvature else 1 - _MOST_EXPLAINED
     rounding = model.level * working.geometry.roundoff(model.theta) ** 2
     gains, before = np.ones(len(strengths)), np.zeros(len(strengths))
-    for count in range(_MAX_UPDATES):
+    for _ in range(_MAX_UPDATES):
         penalty = charges.added_to(given, strengths)
         theta, uncertainty, freedom = _spent(
             found, model.hessian, penalty, model.theta, model.gradient
@@ -119,8 +118,7 @@ def _best_for(
             break
         gains = np.where(update.step * before > 0, np.minimum(2 * gains, update.most), 1.0)
         strengths, before = update.applied(strengths, gains), update.step
-    STATS.append((count, round(freedom.sum(), 1), float(f"{curved / dispersion:.2g}")))
-    return strengths, theta, curved / dispersion
+    return strengths, theta, curved / dispersion / max(freedom.sum(), 1)
 
 
 class _Spent(NamedTuple):
@@ -162,7 +160,7 @@ def _spent(
 
 
 def _surveyed(problem: Problem, terms: Sequence[Shrunk]) -> Geometry:
-    """Any penalty tells a term's columns apart, so a nominal one will do to find the others' rank."""
+    """Any penalty tells a term's columns apart, so a nominal one serves to find the rank."""
     sample, l2 = problem.rows.sample(_ROWS), problem.penalty.l2.copy()
     level = Typical.of(problem.loss, sample).slope_and_curvature(problem.loss, sample)[1]
     squares = np.nan_to_num(sample.matrix.gram_diagonal() / len(sample), posinf=0)

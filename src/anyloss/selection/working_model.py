@@ -25,9 +25,7 @@ from anyloss.solvers.loop import last
 from anyloss.solvers.newton import Estimate, State, newton
 from anyloss.solvers.stretch import Stretch
 
-_MAX_WINDOW = (
-    0.5  # robust deviations; a wider rounding would shift a quantile enough to widen itself
-)
+_MAX_WINDOW = 0.5  # robust deviations; more would shift a quantile enough to widen itself
 _LEAST_SCALE = 1e3  # times the residuals' rounding
 _ROUGH = 0.1  # over the number of rows: a gap that is small beside the fit's own noise
 

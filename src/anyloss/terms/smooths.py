@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anyloss.rows.mixing import Mixing, TensorMixing
 from anyloss.rows.powers import Powers
 from anyloss.terms.distribution import Distribution
 from anyloss.terms.splines import Spline
@@ -68,12 +69,11 @@ class Smooth:
         return [Charge(weights) for weights in [*bent, straight] if weights.any()]
 
     @cached_property
-    def mixing(self) -> np.ndarray:
+    def mixing(self) -> Mixing:
         """What makes the columns out of the `powers`."""
         if len(self.splines) == 1:
-            return self.splines[0].polynomials.reshape(-1, self.width)
-        along, across = (np.insert(s.polynomials, 0, [1, 0, 0, 0], axis=2) for s in self.splines)
-        return np.einsum("paj,qbk->pqbajk", along, across).reshape(-1, self.width + 1)[:, 1:].copy()
+            return Mixing(self.splines[0].polynomials.reshape(-1, self.width))
+        return TensorMixing(*(np.insert(s.polynomials, 0, [1, 0, 0, 0], 2) for s in self.splines))
 
     def powers(self, arguments: Sequence[np.ndarray]) -> Powers:
         (codes, t), *others = map(Spline.located, self.splines, arguments)

@@ -19,6 +19,7 @@ MAX_KNOTS = 200
 _SPACING_POWER = 1 / 3
 _MAX_REACH = 1e6  # times the middle half of the values; further out, a value only marks something
 _TRIMMINGS = 6  # each cuts the largest share of the rows to a small part of what it was
+_RUN = 2**14  # values, which stay in the cache
 _POINTS = 200  # quantiles, which stand for the rows
 _LEAST_SIZE = 1e-10  # of the smoothest function's; a smaller singular value is rounding
 
@@ -99,15 +100,23 @@ class Spline:
 
     def located(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each value's piece, and how far along that it lies."""
-        x, edges = np.asarray(x, float), self._edges
+        x, edges = np.ascontiguousarray(x, float), self._edges
         with np.errstate(invalid="ignore"):
             x = x % self.period if self.period else x
         if np.isfinite(self.limits).any():
             x = np.where(np.isinf(x), x, x.clip(*self.limits))
-        pieces, widths = edges.searchsorted(x, "right"), np.diff(edges)
-        t = x - np.append(edges[0], edges).take(pieces)
-        t /= np.concatenate([widths[:1], widths, widths[-1:]]).take(pieces)
-        return pieces.astype(np.int32), t
+        widths = np.diff(edges)
+        origins, units = (
+            np.append(edges[0], edges),
+            np.concatenate([widths[:1], widths, widths[-1:]]),
+        )
+        pieces, t = np.empty(len(x), np.int32), np.empty(len(x))
+        for start in range(0, len(x), _RUN):
+            # Counting the knots below takes no branches, and so a quarter of a search's time.
+            run = slice(start, start + _RUN)
+            pieces[run] = at = np.add.reduce(x[run] >= edges[:, None], 0, np.uint8)
+            np.divide(x[run] - origins.take(at), units.take(at), out=t[run])
+        return pieces, t
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -1,5 +1,6 @@
 """One feature's columns of the model: a product of numbers, categories and at most one smooth."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -10,6 +11,7 @@ import numpy as np
 from anyloss.columns import Column, unshielded
 from anyloss.rows.coded import Coded
 from anyloss.rows.combined import Combined
+from anyloss.rows.mixing import Mixing
 from anyloss.terms.features import Factor
 from anyloss.terms.smooths import Charge, Smooth
 
@@ -103,28 +105,29 @@ class Term:
         joint: Any = np.int32(0)
         for each in self.categories:
             joint = joint * np.int32(each.count + 1) + codes[each.label].clip(min=0)
+        count = math.prod(each.count + 1 for each in self.categories)
         if self.smooth is None:
-            return Combined(Coded(joint + 1, self._mixing.shape[0], values), self._mixing)
+            return Combined(Coded(joint + 1, count, values), self._mixing)
         (factor,) = (factor for factor in self.factors if factor.arguments)
         powers = self.smooth.powers([np.asarray(each.values(columns)) for each in factor.arguments])
         if self.categories:
-            pieces = self._mixing.shape[0] // (4 * powers.strips)
-            powers = replace(powers, codes=joint * powers.pieces + powers.codes, pieces=pieces)
+            pieces = joint * np.int32(powers.pieces) + powers.codes
+            powers = replace(powers, codes=pieces, pieces=count * powers.pieces)
         return Combined(replace(powers, values=values), self._mixing)
 
     @property
     def _copies(self) -> int:
-        return reduce(lambda count, each: count * each.width, self.categories, 1)
+        return math.prod(each.width for each in self.categories)
 
     @cached_property
-    def _mixing(self) -> Any:
-        last = [self.smooth.mixing] if self.smooth else []
-        if not self.categories:
-            return last[0]
+    def _mixing(self) -> Mixing:
+        if self.smooth and not self.categories:
+            return self.smooth.mixing
         from scipy.sparse import csr_array, kron
 
-        parts = [*(each.mixing() for each in self.categories), *last]
-        return csr_array(reduce(partial(kron, format="csr"), parts))
+        parts = [each.mixing() for each in self.categories]
+        parts += [self.smooth.mixing.matrix] if self.smooth else []
+        return Mixing(csr_array(reduce(partial(kron, format="csr"), parts)))
 
     def _coded(self, codes: Codes, values: np.ndarray | None) -> Coded:
         """A row fills at most one of the columns."""
