@@ -51,8 +51,7 @@ def fit(rows: Rows, settings: Settings, watch: Watch | None = None) -> Fit:
         else:
             result = solve(problem, settings.tol, settings.max_iter, watch)
         if chosen:
-            freedom = chosen.freedom(result.penalty, result.x)
-            result = replace(result, shrunk=settings.shrunk, freedom=freedom)
+            result = replace(result, freedom=chosen.freedom(result.penalty, result.x))
     if path:
         result = replace(result, path=path, notices=notices + result.notices)
     if result.outcome.failed:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,6 @@ from anyloss.rows import Block, Rows
 from anyloss.rows.arrays import product
 from anyloss.rows.beside import WithOffset
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.term import Shrunk
 
 if TYPE_CHECKING:
     from anyloss.solvers.result import Fit
@@ -122,10 +121,6 @@ class Model:
             rows=Fingerprint.of(rows),
             options=options,
         )
-
-    @property
-    def shrunk(self) -> Sequence[Shrunk]:
-        return self.encoding.shrunk
 
     def with_coefficients(self, coef: np.ndarray, intercept: float) -> "Model":
         if coef is self.coef and intercept == self.intercept:

@@ -137,7 +137,7 @@ def _as_json(
     if judged is not None:
         coef = dict(zip(table.encoding.names, result.coef.tolist(), strict=True))
         numbers = {"coef": coef, "intercept": result.intercept, **judged.as_json()}
-        numbers |= {"edf": result.freedom} if result.shrunk else {}
+        numbers |= {"edf": result.freedom} if result.freedom else {}
     return {
         "rows": table.used - (held_out.n if held_out else 0),
         "rows_dropped": table.dropped,

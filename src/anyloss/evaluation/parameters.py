@@ -51,10 +51,8 @@ def penalty_of(model: Linear) -> Penalty:
 
 def is_plain(model: Linear) -> np.ndarray:
     """Which coefficients are not those of a term that chose its own penalty."""
-    marks = np.ones(len(model.coef), bool)
-    for term in model.shrunk:
-        marks[term.span] = False
-    return marks
+    marks = penalty_of(model).is_shrunk if model.freedom else None
+    return np.ones(len(model.coef), bool) if marks is None else ~marks[: len(model.coef)]
 
 
 def is_penalised(model: Linear) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anyloss.problem.medians import NORMAL_MEDIAN
+from anyloss.problem.penalty import Penalty
 from anyloss.rows import Block, Rows
 
 _FAR_OUT = 3.0  # robust deviations from a column's median, past which a row loses weight
@@ -21,9 +22,12 @@ class Bulk(NamedTuple):
     scale: np.ndarray
 
     @classmethod
-    def of(cls, block: Block) -> "Bulk":
+    def of(cls, block: Block, penalty: Penalty) -> "Bulk":
+        """A spline's columns are left out: one may be all but constant for most of the rows."""
         X = block.thinned(_ROWS).matrix.with_ones(False, block.matrix.shift)
         columns = X.full_columns()
+        if penalty.is_shrunk is not None:
+            columns = columns[~penalty.is_shrunk[columns]]
         values = X.with_columns(columns).to_array()
         centre = np.sort(values, axis=0)[len(values) // 2]
         scale = np.sort(abs(values - centre), axis=0)[len(values) // 2] / NORMAL_MEDIAN
@@ -40,9 +44,9 @@ class Bulk(NamedTuple):
         return block.with_weights(block.weighted(np.maximum(furthest / _FAR_OUT, 1.0) ** -6))
 
 
-def without_leverage(rows: Rows, block: Block) -> Rows:
+def without_leverage(rows: Rows, block: Block, penalty: Penalty) -> Rows:
     """The rows, weighted by how near they lie to the bulk of a `block` of them."""
-    if not len((bulk := Bulk.of(block)).columns):
+    if not len((bulk := Bulk.of(block, penalty)).columns):
         return rows
     weighted = rows.view(bulk.weighted)
     return replace(weighted, weight=weighted.sum(Block.census)[1])

@@ -12,7 +12,8 @@ class Penalty:
 
     l2 is smooth, and the objective counts it in its gradient. With a `centre`, it charges for the
     distance from that. Any `fusion` adds sum(fusion[j] * (theta[j + 1] - theta[j])^2) to the smooth
-    part. The nonsmooth part has breakpoints: zero under l1, and each bound.
+    part. The nonsmooth part has breakpoints: zero under l1, and each bound. `is_shrunk` marks
+    the coefficients of any terms that choose their own penalties.
     """
 
     l1: np.ndarray
@@ -21,6 +22,7 @@ class Penalty:
     upper: np.ndarray
     centre: np.ndarray | None = None
     fusion: np.ndarray | None = None
+    is_shrunk: np.ndarray | None = None
 
     @classmethod
     def ridge(cls, l2: np.ndarray) -> "Penalty":
@@ -113,9 +115,10 @@ class Penalty:
 
     def take(self, index: np.ndarray) -> "Penalty":
         """Coefficients stay fused only if they stay next to each other."""
-        centre, fusion = None if self.centre is None else self.centre[index], None
+        centre, is_shrunk = (v if v is None else v[index] for v in (self.centre, self.is_shrunk))
+        fusion = None
         if self.fusion is not None:
             kept = self.fusion[index] * (np.diff(index, append=-1) == 1)
             fusion = kept if kept.any() else None
         limits = self.lower[index], self.upper[index]
-        return Penalty(self.l1[index], self.l2[index], *limits, centre, fusion)
+        return Penalty(self.l1[index], self.l2[index], *limits, centre, fusion, is_shrunk)

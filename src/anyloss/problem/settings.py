@@ -129,10 +129,13 @@ class Settings:
                 raise InputError(
                     f'The bounds of "{names[j]}" leave no room: {lower[j]:g} to {upper[j]:g}.'
                 )
+        if not self.shrunk:
+            return Penalty(l1, l2, lower, upper)
+        is_shrunk = np.zeros(m, bool)
         for term in self.shrunk:
-            l1[term.span] = l2[term.span] = 0
+            is_shrunk[term.span], l1[term.span], l2[term.span] = True, 0, 0
             lower[term.span], upper[term.span] = 0 if term.is_monotone else -np.inf, np.inf
-        return Penalty(l1, l2, lower, upper)
+        return Penalty(l1, l2, lower, upper, is_shrunk=is_shrunk)
 
     def check_shrunk(self, names: Sequence[str]) -> None:
         """Refuse the options that the shrunk terms would leave with no effect."""

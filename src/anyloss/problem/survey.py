@@ -54,13 +54,13 @@ def survey(
     ):
         return found
     # Such a loss may come to ignore a wild row, which must then not set the columns' scale.
-    if not (bulk := Bulk.of(sample_block)).is_dwarfed_by(found.scale):
+    if not (bulk := Bulk.of(sample_block, problem.penalty)).is_dwarfed_by(found.scale):
         return found
     if shift is not None:
         shift[bulk.columns] = bulk.centre
     scaling = Scaling.shifted(rows.p, problem.intercept, shift)
     sample, sample_block = (
-        scaling.applied(without_leverage(rows, sample_block)),
+        scaling.applied(without_leverage(rows, sample_block, problem.penalty)),
         scaling.applied_to(sample_block),
     )
     bare = Geometry(

@@ -69,14 +69,15 @@ def of_fit(
             "coefficients": is_plain(model).sum() > 1,
             "penalty_path": model.path,
             "losses": True,
-            "cost": not model.shrunk,
+            "cost": not model.freedom,
             "convergence": len(history) > 1,
         }
         kinds = [kind for kind in suits if suits[kind]]
+    kind = "An additive" if model.encoding.smooths else "A linear"
     link = "" if model.link == IDENTITY else f", with a {model.link} link"
     return Page(
         "fit",
-        f"{'An additive' if model.encoding.smooths else 'A linear'} model of {model.target.name}{link}",
+        f"{kind} model of {model.target.name}{link}",
         {"Loss": f"{case.loss:.6g}", "Rows": f"{case.table.n:,}", **_settings(case)},
         message,
         "bad" if case.failed else "good" if model.converged else "warning",
@@ -144,7 +145,7 @@ def of_minimum(album: Album, result: Minimum) -> Page:
 
 
 def _fit_player(case: Case, columns: Sequence[str]) -> Player:
-    if case.model.shrunk:  # the coefficients of a spline mean nothing alone
+    if case.model.freedom:  # the coefficients of a spline mean nothing alone
         views = (
             partial(settling, [case], along_the_bottom(case, columns)),
             partial(converging, {f"{case.loss:.6g}": case}),
@@ -172,7 +173,7 @@ def _pictures(album: Album, kinds: Sequence[str]) -> list[svg.Picture]:
 
 def _effects(case: Case, summary: Summary | None) -> Iterator[svg.Picture]:
     """Of a model whose coefficients do not tell them."""
-    if case.failed or not case.model.shrunk or len(case.model.encoding.features) > MAX_TERMS:
+    if case.failed or not case.model.freedom or len(case.model.encoding.features) > MAX_TERMS:
         return
     caption = " ".join(band_notes(summary))
     for at, term in enumerate(shown_terms(case, (), _MAX_EFFECTS)[0]):

@@ -75,7 +75,7 @@ class Linearising(Surveyed):
         if not (unlinked := loss.with_link(IDENTITY)).is_residual_only or unlinked.is_convex():
             return state
         return starting.resistant(
-            geometry, loss.link, state.x, lambda rows: partial(self._rounds, rows, penalty)
+            geometry, penalty, loss.link, state.x, lambda rows: partial(self._rounds, rows, penalty)
         )
 
     def _rounds(

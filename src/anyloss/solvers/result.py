@@ -1,6 +1,6 @@
 """What a fit comes to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
@@ -13,7 +13,6 @@ from anyloss.problem.problem import Problem
 from anyloss.solvers import separation
 from anyloss.solvers.loop import Outcome, Run
 from anyloss.terms.encoding import Encoding
-from anyloss.terms.term import Shrunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,7 @@ class Fit(Run):
 
     `x` is the coefficients and then any intercept, as is each row of `history.coefficients`.
     `separated` marks those whose best value is infinite, if there are any. `freedom` has the
-    effective degrees of freedom of each of the `shrunk` terms, which chose their own penalties.
+    effective degrees of freedom of each term that chose its own penalty.
     """
 
     has_intercept: bool
@@ -31,7 +30,6 @@ class Fit(Run):
     notices: list[str]
     path: Path | None = None
     separated: np.ndarray | None = None
-    shrunk: Sequence[Shrunk] = ()
     freedom: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod

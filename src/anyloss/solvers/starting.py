@@ -31,7 +31,7 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
         def method(rows: Rows) -> Method:
             return by_newton(RowObjective(geometry, rows, loss, penalty))
 
-        theta = resistant(geometry, loss.link, theta, method).x
+        theta = resistant(geometry, penalty, loss.link, theta, method).x
     if loss.is_residual_only:
         return theta
     return _lowest_defined(
@@ -40,10 +40,17 @@ def own_start(objective: RowObjective, loss: Loss) -> np.ndarray:
 
 
 def resistant(
-    geometry: Geometry, link: str, theta: np.ndarray, method: Callable[[Rows], Method]
+    geometry: Geometry,
+    penalty: Penalty,
+    link: str,
+    theta: np.ndarray,
+    method: Callable[[Rows], Method],
 ) -> State:
     """A rough Huber fit, by this `method`, in which rows that lie far out in X have little say."""
-    rows, huber = without_leverage(geometry.sample, geometry.sample_block), resolve("huber")
+    rows, huber = (
+        without_leverage(geometry.sample, geometry.sample_block, penalty),
+        resolve("huber"),
+    )
     rows = materialised(rows) if geometry.is_small or geometry.is_sampled else rows
     schedule = Threshold(geometry, geometry.sample, huber.with_link(link), ROUGH, theta, None)
     return last(continuation(method(rows), schedule, State(theta)))

@@ -25,6 +25,9 @@ _NEAR = 1e3  # times the precision: from this gap on, each point is judged
 _PATIENCE = 5  # points that bring no better balance, unless it is as good as exact already
 _TO_THE_EDGE = 0.9995  # of the way, so that everything stays positive
 _RIDGE = 1e-15  # of the system's diagonal, which is its rounding
+# Of a typical argument. No term is stiffer than this allows, or a Hessian would be lost in the
+# rounding beside it. Each step makes up what the last gave (the proximal method of multipliers).
+_GIVE = 1e-9
 _BLOWN_UP = 1e30  # times the first gap, as happens where there is no minimum
 
 
@@ -63,6 +66,7 @@ def minimum(
     column_sizes = np.sqrt(terms.rows.gram_diagonal(size[:rows]) * size[:rows].sum())
     strength = column_sizes + abs(gradient) + terms.strength(forces[rows:]) + 1e-300
 
+    give = 0.0 if hessian is None else _GIVE * typical / forces / np.median(forces[: rows or count])
     step, first = np.zeros(len(gradient)), primal.dot(slack)
     best, idle = None, 0
     for left in range(_MAX_STEPS, -1, -1):
@@ -82,7 +86,8 @@ def minimum(
             if is_over or imbalance <= 3 * _PRECISION or idle >= patience:
                 break
         # This ridge shortens the moves along flat faces, and fades with the products.
-        system = _System.of(terms, hessian, gap / len(primal) / reach / reach, primal, slack)
+        ridge = gap / len(primal) / reach / reach
+        system = _System.of(terms, hessian, ridge, primal, slack, give)
         arguments = offset - terms.times(step)
         _, d_primal, d_slack = system.direction(force, arguments)
         primal_length, dual_length = _lengths(primal, d_primal, slack, d_slack, hessian is not None)
@@ -122,9 +127,10 @@ class _System(NamedTuple):
         ridge: np.ndarray,
         primal: np.ndarray,
         slack: np.ndarray,
+        give: np.ndarray | float,
     ) -> "_System":
         ratios, count = primal / slack, len(terms.offset)
-        compliance = ratios[:count].copy()
+        compliance = ratios[:count] + give
         compliance[: len(terms.size)] += ratios[count:]
         gram = terms.gram(stiffness := 1 / compliance)
         gram = (gram if hessian is None else gram + hessian).plus_diagonal(ridge)

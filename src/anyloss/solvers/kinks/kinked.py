@@ -169,6 +169,7 @@ class Kinked(Surveyed):
         if nearness.share == 1:
             yield Iterate(theta, value, math.nan)
         hessian, is_refining, damping = self._hessian(theta, 0.0), False, 0.0
+        gap = math.inf
         for _ in range(_MAX_SOLVES):
             pose = partial(
                 ReducedProblem,
@@ -194,7 +195,8 @@ class Kinked(Surveyed):
                 damping = max(10 * damping, 0.01) if halvings > 1 else damping / 10
             is_stuck, theta = target is self.theta or moved <= least, target
             self._solved = sides, near.take(slice(len(found.slopes))), found.slopes
-            gap = as_share(left, self._magnitude(value))
+            gap, before = as_share(left, self._magnitude(value)), gap
+            is_stuck |= is_exact and not gap < before / 2  # what is left is the method's rounding
             yield Iterate(theta, value, gap)
             if is_stuck or (gap <= tol and (is_refining or moved <= _LONG * self._typical(theta))):
                 return True
