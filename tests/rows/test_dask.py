@@ -17,6 +17,7 @@ from anyloss import InputError, Regressor, metrics
 from anyloss.rows import cluster
 from cli.running import fitted, refusal, run
 from rows.partitioned import FEATURES, OPTIONS, assert_same_fit, sorted_table
+from terms import additive
 
 TABLE = sorted_table(3000)
 LOOPBACK = {
@@ -233,3 +234,16 @@ def test_a_scheduler_that_is_gone_or_has_no_workers_is_refused(monkeypatch, tmp_
         words = "fit", path, "--target", "y", "--scheduler", idle.scheduler_address
         assert "no workers" in refusal(run(*words))
     assert "No Dask scheduler answers" in refusal(run(*words))
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "quantile(0.8)"])
+def test_smooths_and_gaps_on_a_cluster_fit_as_in_memory(client, loss):
+    X, eta, noise = additive.curved(3000)
+    frame = additive.with_gaps(X).assign(y=eta + noise / 3).sort_values("a")
+    options = {"features": [*additive.FEATURES, "smooth(a, c)"], "missing": "fill"}
+    known = Regressor(loss, **options).fit(frame, "y")
+    parted = dd.from_pandas(frame, npartitions=5, sort=False)
+    model = Regressor(loss, **options).fit(parted, "y")
+    np.testing.assert_allclose(model.predict(parted).compute(), known.predict(frame), atol=1e-5)
+    errors = model.summary(parted, "y").stderr
+    np.testing.assert_allclose(errors, known.summary(frame, "y").stderr, rtol=1e-2)

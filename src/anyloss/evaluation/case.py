@@ -199,7 +199,10 @@ class Case:
         sample, theta, names = self.sample, self.theta, self.model.encoding.names
         smoothed = self.model.encoding.smoothed
         if smoothed and column is None:
-            return self._curve(max(map(Variable, smoothed), key=lambda v: self.influence([v])))
+            # A slice through a surface may pass far from any row.
+            alone = [f.inputs[0] for f in self.model.encoding.factors if len(f.arguments) == 1]
+            choices = map(Variable, alone or smoothed)
+            return self._curve(max(choices, key=lambda each: self.influence([each])))
         if isinstance(column, str) and (name := Names(smoothed).get(column)):
             return self._curve(Variable(name))
         sources = self.model.encoding.inputs
@@ -228,7 +231,7 @@ class Case:
     def _curve(self, variable: Variable) -> Profile:
         """Along a column that is inside a smooth, for the rows that have it."""
         sample, variables = self.sample, self.variables
-        x, at = variables.values[variable], variables.spanning(variable, _CURVE_POINTS)
+        x, at = variables.values[variable], variables.spanning(variable, 2 * _CURVE_POINTS)
         design = variables.averaged({variable: at})
         offset = 0.0 if sample.offset is None else float(sample.offset @ self.weights) / len(x)
         has_others = len(variables.values) > 1 or sample.offset is not None

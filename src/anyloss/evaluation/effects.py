@@ -15,7 +15,8 @@ from anyloss.problem.links import LINKS
 from anyloss.terms.term import Term
 
 MAX_TERMS = 1000
-_POINTS, _SURFACE_POINTS = 60, 30
+_POINTS = 60
+_NEAR = 1.5  # times the spacing that the rows would have, if they were spread evenly
 _LEVELS, _CURVES = 12, 5  # of a category, the commonest that are shown alone and beside another
 
 
@@ -35,7 +36,7 @@ class Axis:
 @dataclass(frozen=True, eq=False)
 class Effect:
     """`predictions` has a dimension for each of the one or two `axes`. `band` stacks their lower
-    and upper limits, where there are standard errors."""
+    and upper limits, where there are standard errors. A surface is NaN far from the rows."""
 
     name: str
     freedom: float | None
@@ -69,8 +70,7 @@ def effect_of(case: Case, term: Term, summary: Summary | None) -> Effect:
     chosen = variables_of(term)[:2]
     is_surface = len(chosen) == 2 and not chosen[1].is_category
     axes = [
-        _axis(case, each, _SURFACE_POINTS if is_surface else _POINTS, _CURVES if at else _LEVELS)
-        for at, each in enumerate(chosen)
+        _axis(case, each, _POINTS, _CURVES if at else _LEVELS) for at, each in enumerate(chosen)
     ]
     grids = np.meshgrid(*(axis.at for axis in axes), indexing="ij")
     varied = {each: grid.ravel() for each, grid in zip(chosen, grids, strict=True)}
@@ -82,7 +82,18 @@ def effect_of(case: Case, term: Term, summary: Summary | None) -> Effect:
             reach = _reach(case, varied, term, summary)
             band = inverse(np.array([eta - reach, eta + reach])).reshape(2, *grids[0].shape)
         predictions = inverse(eta).reshape(grids[0].shape)
+    if is_surface:
+        predictions[~_is_near_rows(*axes)] = np.nan
     return Effect(term.name, case.model.freedom.get(term.name), axes, predictions, band)
+
+
+def _is_near_rows(along: Axis, across: Axis) -> np.ndarray:
+    """Which points of a surface have a row close by. Elsewhere it is only a guess."""
+    reach = _NEAR / np.sqrt(len(along.seen))
+    first, second = (
+        abs(axis.at[:, None] - axis.seen) <= reach * np.ptp(axis.at) for axis in (along, across)
+    )
+    return 1.0 * first @ second.T > 0
 
 
 def _reach(case: Case, varied: Values, term: Term, summary: Summary) -> np.ndarray:

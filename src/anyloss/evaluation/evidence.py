@@ -183,9 +183,13 @@ def evidence(design: Design, slope: PerRow, curvature: PerRow, inverse: Inverse)
         + corrections
         for power, totals, corrections in zip(_POWERS, *table.sum(terms), strict=True)
     )
+    breadth = deviations**2 / true
+    if design.prior is not None:  # the rest of the variance is the prior's, which has no noise
+        of_prior = np.maximum(1 - true, 0)
+        true, seen = true + of_prior, seen + of_prior
     # Satterthwaite's count, less the share of it that the fit has used up.
     freedom = seen**2 / seen_squared * seen / true
-    return Evidence(seen / true, freedom, deviations**2 / true, 1 / table.usual_weight)
+    return Evidence(seen / true, freedom, breadth, 1 / table.usual_weight)
 
 
 def _directions(design: Design, influence: Influence) -> tuple[np.ndarray, np.ndarray]:

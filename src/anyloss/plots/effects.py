@@ -6,16 +6,16 @@ from typing import Any, cast
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from anyloss.evaluation import Summary, summarize
-from anyloss.evaluation.effects import Axis, Effect, effect_of, shown_terms
+from anyloss.evaluation.effects import Effect, effect_of, shown_terms
 from anyloss.plots import style
 from anyloss.plots.subjects import case_of, failure_notes, listed, target_name
 
 _MAX_PANELS = 100
-_PANEL = 3.7, 2.9  # inches
+_PANEL = 4.0, 3.0  # inches
 _RUG = 0.035  # of a panel's height
-_MAX_RUG = 500  # marks
 
 
 def effects(
@@ -104,7 +104,7 @@ def _curves(ax: Axes, effect: Effect, series: np.ndarray) -> list[Any]:
         handles += ax.plot(axis.at, values, lw=2, zorder=3, **look)
         ax.fill_between(axis.at, lower, upper, color=look["color"], alpha=0.16, lw=0)
     style.frame(ax, axis.at, _framed(series), margin=0.07)
-    seen = np.unique(_thinned(axis))
+    seen = np.unique(axis.seen)
     rug: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "rasterized": len(seen) > 100}
     ax.vlines(seen, 0, _RUG, color=style.INK, lw=0.6, alpha=0.45, **rug)
     if len(axis.at) == 2:
@@ -133,25 +133,16 @@ def _levels(ax: Axes, effect: Effect, series: np.ndarray) -> list[Any]:
 
 
 def _surface(ax: Axes, effect: Effect, target: str) -> None:
-    """It is left blank far from the rows, where it is only a guess."""
     along, across = effect.axes
-    x, y = _thinned(along), _thinned(across)
-    apart = [
-        (axis.at[:, None] - seen) ** 2 / (np.ptp(axis.at) or 1) ** 2
-        for axis, seen in ((along, x), (across, y))
-    ]
-    is_near = (np.nan_to_num(apart[0][:, None] + apart[1], nan=1) < 0.1**2).any(axis=2)
-    heights = np.ma.masked_where(~(is_near & np.isfinite(effect.predictions)), effect.predictions)
+    heights = np.ma.masked_invalid(effect.predictions)
     if min(heights.shape) > 1 and heights.count():
-        filled = ax.contourf(along.at, across.at, heights.T, 10, cmap="viridis")
+        # Its rim is seen by few rows, and must not take up all the colours.
+        levels = MaxNLocator(10).tick_values(*np.quantile(heights.compressed(), [0.03, 0.97]))
+        filled = ax.contourf(along.at, across.at, heights.T, levels, cmap="viridis", extend="both")
         bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
         bar.set_label(style.shown(target), color=style.INK, **style.LITERAL)
         style.plain_ticks(bar.ax)
-    ax.scatter(x, y, 2, color=style.INK, alpha=0.4, lw=0, rasterized=True)
-
-
-def _thinned(axis: Axis) -> np.ndarray:
-    return axis.seen[:: len(axis.seen) // _MAX_RUG + 1]
+    ax.scatter(along.seen, across.seen, 1.5, color=style.INK, alpha=0.3, lw=0, rasterized=True)
 
 
 def _framed(series: np.ndarray) -> np.ndarray:

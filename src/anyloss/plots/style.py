@@ -130,7 +130,9 @@ def finish(ax: Axes, title: str = "", x: str = "", y: str = "", notes: Iterable[
         width -= 0.075 * max((len(name.get_text()) for name in ax.get_yticklabels()), default=0)
     lines = textwrap.wrap(" ".join(filter(None, notes)), max(int(width * 15), 20))
     if title:
-        heading = textwrap.fill(shown(title, 110), max(int(width * 10.5), 20))
+        heading = textwrap.fill(
+            shown(title, 110), max(int(width * 10.5), 20), break_long_words=False
+        )
         pad = 8 + 11.5 * len(lines)
         ax.set_title(heading, loc="left", size=11.5, weight="bold", color=INK, pad=pad, **LITERAL)
     if lines:

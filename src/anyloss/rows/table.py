@@ -149,7 +149,14 @@ class Rows:
         spoils every sum, so looking beforehand would be a pass spent for nothing."""
         if found := self.sum(lambda block: (_first_undefined(block),))[0]:
             row, column, value = found[0]
-            raise InputError(f'X has {spelled(value)} in column "{self.names[column]}", row {row}.')
+            advice = (
+                ' If it is a gap, drop the row or fit with missing="fill".'
+                if np.isnan(value)
+                else ""
+            )
+            raise InputError(
+                f'X has {spelled(value)} in column "{self.names[column]}", row {row}.{advice}'
+            )
 
 
 def counted(row: int) -> str:

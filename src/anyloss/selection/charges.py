@@ -27,7 +27,8 @@ class Uncertainty(NamedTuple):
 
 class Update(NamedTuple):
     """For each charge: Fellner and Schall's `step` in its strength's logarithm, the `most` that it
-    may be multiplied by, and the degrees of freedom that are still `to_change`."""
+    may be multiplied by, and how much is still `to_change`, of its degrees of freedom or of twice
+    the log-likelihood."""
 
     step: np.ndarray
     most: np.ndarray
@@ -93,11 +94,12 @@ class Charges:
         deviations = np.sqrt(0.8 * np.log1p(directions / 3))
         caution = 1 + deviations * np.sqrt(2 / directions) * (1 - kept) ** 2
         ratio = self._summed(2 * costs * charged**2) / (caution * dispersion * freedom)
-        step = -np.log(ratio.clip(1e-10, 1e10))
+        step = -np.log(ratio := ratio.clip(1e-10, 1e10))
+        to_gain = freedom * (ratio - 1 + step)
         step[(step > 0) & (freedom < _GONE)] = 0
         # The share that such directions would keep at the top, where the ratio is one.
-        at_top = np.maximum(1 - (1 - kept) / ratio.clip(1e-10), 0)
-        return Update(step, 1 / kept, directions * abs(at_top - kept))
+        at_top = np.maximum(1 - (1 - kept) / ratio, 0)
+        return Update(step, 1 / kept, np.maximum(directions * abs(at_top - kept), to_gain))
 
     def _summed(self, entries: np.ndarray) -> np.ndarray:
         return np.bincount(self.owner, entries).astype(float)

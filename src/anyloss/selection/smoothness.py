@@ -29,8 +29,9 @@ from anyloss.terms.smooths import Charge
 from anyloss.terms.term import Shrunk
 
 _MAX_ROUNDS, _MAX_UPDATES = 20, 60
-_SETTLED = 0.02  # degrees of freedom that a charge may still be off by
+_SETTLED = 0.02  # degrees of freedom, by which a charge may still be off
 _UNMOVED = 0.01  # squared standard errors for each degree of freedom: a fit that has settled
+_FAR = 1.0  # in the same unit
 _NOMINAL = 1e-3  # of a column's curvature: a penalty that stands in while the columns are surveyed
 _LEAST_RIDGE, _PINNED = 1e-12, 1e9  # of a column's curvature
 _MOST_EXPLAINED = 0.9  # of the noise in one round, unless the working model is the loss itself
@@ -70,6 +71,9 @@ def choose(problem: Problem, terms: Sequence[Shrunk], searched: Sequence[str]) -
             if not problem.loss.constant_curvature:
                 theta = working.refitted(model, penalty)
             model = working.about(theta, penalty)
+            if moved > _FAR and not problem.loss.constant_curvature:
+                # So rough a model may have flattened a curve, and that is seldom undone by steps.
+                strengths = np.minimum(strengths, charges.halving(model.hessian.diagonal))
     penalty = Charges.of(terms).added_to(Penalty.ridge(np.zeros(len(theta))), strengths)
     start = geometry.scaling.to_user(theta if moved < _UNMOVED else model.theta)
     return Smoothness(penalty, start, terms, geometry.dependencies, model.hessian)
