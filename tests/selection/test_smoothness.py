@@ -22,7 +22,7 @@ CASES = [
     ("logcosh", "auto", 1e5 * Y),
     ("poisson", "auto", oracles.outcomes("poisson", ETA + 1, 5)),
     ("exp(p) - y*p", "auto", oracles.outcomes("poisson", ETA + 1, 5)),
-    ("logistic", "auto", oracles.outcomes("logistic", 3 * ETA - 1, 5)),
+    ("logistic", "auto", oracles.outcomes("logistic", 5 * ETA - 2, 5)),
 ]
 every_loss = pytest.mark.parametrize(("loss", "link", "y"), CASES, ids=[str(c[:2]) for c in CASES])
 
