@@ -1,7 +1,6 @@
 """The command line against a script, as whole processes."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from harness import Table, duration, process_seconds, ratio
-from tables import realistic
+from tables import REFERENCE, realistic
 
 ANYLOSS = [sys.executable, "-m", "anyloss"]
 ROOT = Path(__file__).resolve().parents[1]
@@ -31,8 +30,7 @@ print(((y - model.predict(X)) ** 2).mean())
 
 def housing(folder):
     """California's housing table if it is at hand, and otherwise a generated one."""
-    reference = Path(os.environ.get("ANYLOSS_REFERENCE", ROOT.parent / "shared" / "reference"))
-    if (real := reference / "housing" / "housing.csv").exists():
+    if (real := REFERENCE / "housing" / "housing.csv").exists():
         return "California housing, 20,640 rows", real, "median_house_value"
     subprocess.run([sys.executable, ROOT / "examples" / "houses.py", folder / "h.csv"], check=True)
     return "Generated houses", folder / "h.csv", "price"

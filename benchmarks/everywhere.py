@@ -1,8 +1,6 @@
 """Small, wide and awkward tables, prediction and metrics."""
 
-import os
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,12 +13,9 @@ import peers
 from anyloss import Regressor, metrics
 from anyloss.problem.losses import resolve
 from harness import Table, duration, fastest, race, ratio, seconds
-from tables import realistic
+from tables import REFERENCE, realistic
 
 SEED = 202
-REFERENCE = Path(
-    os.environ.get("ANYLOSS_REFERENCE", Path(__file__).parents[2] / "shared/reference")
-)
 SHAPES = [(100, 1), (100, 10), (100, 2000), (1000, 10), (10_000, 1), (10_000, 10), (10_000, 100)]
 SHAPES += [(10_000, 2000), (1_000_000, 1), (1_000_000, 10)]
 AUTOMATIC = {"huber": "HuberT", "tukey": "TukeyBiweight"}

@@ -18,6 +18,7 @@ NAMES = [
     "deviances",
     "kinks",
     "categories",
+    "additive",
     "lasso",
     "textbook",
     "everywhere",

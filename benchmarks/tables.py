@@ -1,6 +1,14 @@
 """Generated tables that are awkward in the ways that real ones are."""
 
+import os
+from pathlib import Path
+
 import numpy as np
+
+# Public data, which is kept outside the project.
+REFERENCE = Path(
+    os.environ.get("ANYLOSS_REFERENCE", Path(__file__).parents[2] / "shared/reference")
+)
 
 
 def realistic(n, p, seed=0, noise="heavy"):

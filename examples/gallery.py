@@ -12,6 +12,7 @@ import polars as pl
 from houses import houses
 from matplotlib.figure import Figure
 from policies import policies
+from rides import rides
 
 from anyloss import ConvergenceWarning, FitError, Regressor, minimize, plots
 
@@ -84,6 +85,12 @@ def gallery(folder):
         figure = Figure(figsize=(5.8, 4.3), layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(folder / f"{name}.png", dpi=105)
+    hires = pl.DataFrame(rides())
+    terms = ["smooth(hour, period=24)", "smooth(rain, decreasing)", "smooth(.)"]
+    additive = Regressor("poisson", features=terms, missing="fill").fit(hires, "rides")
+    figure = Figure(layout="constrained")
+    plots.effects(additive, hires, "rides", figure.add_subplot())
+    figure.savefig(folder / "effects.png", dpi=105)
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     plots.animation(run, X, y, figure.add_subplot()).save(folder / "animation.gif")
 

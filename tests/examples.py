@@ -19,7 +19,7 @@ def blocks(page):
 
 def run(page):
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    for table in "houses", "policies":
+    for table in "houses", "policies", "rides":
         sys.argv[1:] = [f"{table}.csv"]
         runpy.run_path(str(ROOT / f"examples/{table}.py"), run_name="__main__")
     namespace = {"__name__": "__main__"}
