@@ -195,3 +195,37 @@ def test_ames_is_predicted_house_by_house(reference):
     errors = model.fit(houses[~new], "price").predict(houses[new]) - houses.price[new]
     assert model.converged_
     assert abs(errors).mean() < 14_500
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "absolute"])
+@pytest.mark.parametrize("shape", [(20, 5), (50, 20)])
+def test_a_small_wide_table_is_not_interpolated(loss, shape):
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        table = rng.normal(size=shape)
+        y = 2 * table[:, 0] + rng.normal(size=len(table))
+        assert (
+            0.5
+            < sum(Regressor(loss, features=["smooth(.)"]).fit(table, y).edf_.values())
+            < len(y) / 3
+        )
+
+
+def test_a_loss_that_gives_up_on_far_rows_still_finds_a_large_effect():
+    truth = 10.0 * (X.z < 6)
+    model = Regressor("tukey", features=["pooled(z)"]).fit(X, truth + NOISE)
+    assert np.std(model.predict(X) - truth) < 0.4
+
+
+def test_a_median_shrinks_levels_of_a_few_rows_as_well_as_the_best_ridge_does():
+    rng = np.random.default_rng(0)
+    frame = {"z": rng.integers(0, 1500, 1500)}
+    truth = rng.normal(size=1500)[frame["z"]]
+    y, *new = truth + rng.normal(size=(21, 1500))
+
+    def cost(**options):
+        return np.mean(abs(new - Regressor("absolute", **options).fit(frame, y).predict(frame)))
+
+    with pytest.warns(UserWarning, match="memorise"):
+        best = min(cost(features=["category(z)"], l2=l2 / 1500) for l2 in (0.2, 0.5, 1, 2))
+    assert cost(features=["pooled(z)"]) < 1.02 * best

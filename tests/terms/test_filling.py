@@ -2,6 +2,7 @@
 
 import json
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -155,3 +156,32 @@ def test_the_printed_fit_has_a_line_for_each_term(gappy_file):
     assert terms[:5] == ["smooth(a)", "smooth(b)", "smooth(c)", "pooled(g)", "smooth(z)"]
     assert "[1]" not in out
     assert "g=p" not in out
+
+
+@pytest.mark.parametrize(
+    "kind", [pd.DataFrame, pl.LazyFrame, lambda f: dd.from_pandas(f, 3), "file"]
+)
+def test_rows_of_no_weight_place_no_knot_and_count_towards_no_fill(kind, tmp_path):
+    frame = GAPPY.assign(y=Y, w=1.0 * (X.a < 0.3))
+    options = {"features": ["smooth(a)", "b", "g"], "missing": "fill"}
+    if kind == "file":
+        frame.to_csv(path := tmp_path / "table.csv", index=False)
+        words = [word for feature in options["features"] for word in ("--feature", feature)]
+        fitted(
+            path, "-t", "y", "--weights", "w", *words, "--missing", "fill", "--save", tmp_path / "m"
+        )
+        model = load(tmp_path / "m")
+    else:
+        model = Regressor(**options).fit(kind(frame), "y", "w")
+    new = GAPPY.assign(g="new")
+    assert_allclose(
+        model.predict(new), Regressor(**options).fit(frame[frame.w > 0], "y").predict(new)
+    )
+
+
+def test_a_list_of_penalties_need_not_know_of_the_flags():
+    model = Regressor(features=["c", "smooth(a)", "b"], l1=[0.1, 0.2], missing="fill").fit(GAPPY, Y)
+    assert {n: l1 for n, l1 in zip(model.coef_names_, model.l1_, strict=True) if l1} == {
+        "c": 0.1,
+        "b": 0.2,
+    }

@@ -16,7 +16,7 @@ from anyloss.inputs.roles import Beside, reserved, target_name
 from anyloss.keys import KEYS, ranked
 from anyloss.model import Model
 from anyloss.rows import Rows, from_arrays
-from anyloss.rows.arrays import vector
+from anyloss.rows.arrays import numeric, vector
 from anyloss.rows.beside import WithOffset
 from anyloss.rows.compressed import is_sparse
 from anyloss.rows.dispatch import by_part, paired, parts_of
@@ -124,14 +124,17 @@ def _encoded(
     if not width:
         raise InputError(f"X has 0 feature(s) (shape=({n}, 0)) while a minimum of 1 is required.")
     notices: list[str] = []
+    (given, label), vectors, classes = vectors[Y], paired(X, vectors), None
     if is_numeric(X) and features is None and not fill:
         encoding, matrix = Encoding.numbered(width), X
     elif is_sparse(X):
         encoding = sparse.encoding_of(X, features, intercept, fill)
         matrix = sparse.matrix_of(encoding, X, Encoding.numbered(width).inputs)
     else:
-        encoding, matrix, notices = encode_frame(X, features, intercept, fill)
-    (given, label), vectors, classes = vectors[Y], paired(X, vectors), None
+        weights = None
+        if WEIGHTS in vectors:
+            weights = numeric(values_in(X, vectors[WEIGHTS].values), vectors[WEIGHTS].label, n)
+        encoding, matrix, notices = encode_frame(X, features, intercept, fill, weights)
     if takes_labels:
         counts = outcomes.tally(label, values_in(X, vectors[Y].values))
         classes = outcomes.classes_of(label, [counts], outcomes.declared_order(values_in(X, given)))

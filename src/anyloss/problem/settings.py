@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -112,30 +113,30 @@ class Settings:
         p = len(names)
         m = p + bool(self.fit_intercept)
         l1, l2, upper = np.zeros(m), np.zeros(m), np.full(m, np.inf)
-        lower = -upper
+        lower, is_shrunk = -upper, np.zeros(m, bool)
+        for term in self.shrunk:
+            is_shrunk[term.span] = True
+        per_column = partial(_per_column, names, is_shrunk[:p])
         for name, amounts in ("l1", l1), ("l2", l2):
             given = getattr(self, name)
             if not (isinstance(given, int | float) and given == 0):
                 is_cv = _is("cv", given)
-                amounts[:p] = 1 if is_cv else _per_column(given, name, names, 0, ', or "cv"')
+                amounts[:p] = 1 if is_cv else per_column(given, name, 0, ', or "cv"')
                 if not (np.isfinite(amounts).all() and (amounts >= 0).all()):
                     raise InputError(f"{name} must be finite, and zero or more.")
         if self.bounds is not None:
             low, high = _sides(with_names_kept(self.bounds))
-            lower[:p] = _per_column(_or(low, -np.inf), "The lower bound", names, -np.inf)
-            upper[:p] = _per_column(_or(high, np.inf), "The upper bound", names, np.inf)
+            lower[:p] = per_column(_or(low, -np.inf), "The lower bound", -np.inf)
+            upper[:p] = per_column(_or(high, np.inf), "The upper bound", np.inf)
             if not (fine := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
                 j = int(fine.argmin())
                 raise InputError(
                     f'The bounds of "{names[j]}" leave no room: {lower[j]:g} to {upper[j]:g}.'
                 )
-        if not self.shrunk:
-            return Penalty(l1, l2, lower, upper)
-        is_shrunk = np.zeros(m, bool)
         for term in self.shrunk:
-            is_shrunk[term.span], l1[term.span], l2[term.span] = True, 0, 0
+            l1[term.span] = l2[term.span] = 0
             lower[term.span], upper[term.span] = 0 if term.is_monotone else -np.inf, np.inf
-        return Penalty(l1, l2, lower, upper, is_shrunk=is_shrunk)
+        return Penalty(l1, l2, lower, upper, is_shrunk=is_shrunk if self.shrunk else None)
 
     def check_shrunk(self, names: Sequence[str]) -> None:
         """Refuse the options that the shrunk terms would leave with no effect."""
@@ -244,19 +245,27 @@ def _in_order(given: Mapping[Any, Any], what: str, names: Sequence[str], default
 
 
 def _per_column(
-    given: Any, what: str, names: Sequence[str], default: float, otherwise: str = ""
+    names: Sequence[str],
+    is_shrunk: np.ndarray,
+    given: Any,
+    what: str,
+    default: float,
+    otherwise: str = "",
 ) -> np.ndarray:
-    """`default` stands for a name that is left out."""
+    """`default` stands for a name that is left out. A list need not cover the shrunk columns."""
     if isinstance(given := with_names_kept(given), Mapping):
         given = _in_order(given, what, names, default)
     try:
         values = np.asarray(given, float)
     except (TypeError, ValueError):
         values = None
+    count = len(names) - int(np.count_nonzero(is_shrunk))
+    if values is not None and values.shape == (count,) and count < len(names):
+        return np.insert(values, np.cumsum(~is_shrunk)[is_shrunk], default)
     if values is None or values.shape not in ((), (len(names),)):
         found = repr(given) if values is None else f"{values.size} numbers"
         raise InputError(
-            f"{what} must be a number, or one for each of the {len(names)} columns{otherwise}; "
+            f"{what} must be a number, or one for each of the {count} columns{otherwise}; "
             f"not {found}."
         )
     return values

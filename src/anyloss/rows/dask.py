@@ -1,7 +1,7 @@
 """Dask arrays and data frames: X's partitions, each with its share of y and the other vectors."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -29,7 +29,7 @@ from anyloss.rows.lazy import (
 from anyloss.rows.pairing import Labelling, check_labellings, has_index
 from anyloss.rows.shuffles import check_shuffles
 from anyloss.rows.table import Rows
-from anyloss.rows.vectors import Vector, Vectors, Y
+from anyloss.rows.vectors import WEIGHTS, Vector, Vectors, Y
 
 
 class Partitions:
@@ -48,16 +48,11 @@ class Partitions:
             for role, given in vectors.items()
         }
 
-    def each(self, function: OfPart) -> list[Any]:
-        return list(dask.compute(*(dask.delayed(function)(part) for part in self._X.parts)))
+    def each(self, function: Callable[[Any, Any], Any]) -> list[Any]:
+        return self._each_with(WEIGHTS, function)
 
     def each_target(self, function: OfPart) -> list[Any]:
-        y, of_share = (
-            self._vectors[Y].values,
-            dask.delayed(lambda *both: function(values_in(*both))),
-        )
-        tasks = (of_share(part, _share(y, start, stop)) for part, start, stop in self._X.filled())
-        return list(dask.compute(*tasks))
+        return self._each_with(Y, lambda _, y: function(y))
 
     def rows(self, matrix: OfPart, names: Sequence[str], target: OfPart) -> Rows:
         labels = {role: label for role, (_, label) in self._vectors.items()}
@@ -72,6 +67,12 @@ class Partitions:
         from anyloss.rows.cluster import computed_on
 
         return computed_on(client, tasks, names)
+
+    def _each_with(self, role: str, function: Callable[[Any, Any], Any]) -> list[Any]:
+        values = self._vectors[role].values if role in self._vectors else None
+        of_part = dask.delayed(lambda part, share: function(part, values_in(part, share)))
+        tasks = (of_part(part, _share(values, *edges)) for part, *edges in self._X.filled())
+        return list(dask.compute(*tasks))
 
     def _numbers(self, role: str, given: Vector) -> Any:
         """A key on the workers is ranked over all the partitions."""

@@ -25,8 +25,8 @@ class Parts(Protocol):
     example: Any
     n: int
 
-    def each(self, function: OfPart) -> list[Any]:
-        """A small result from every part of X."""
+    def each(self, function: Callable[[Any, Any], Any]) -> list[Any]:
+        """A small result from every part of X, with its weights or None."""
         ...
 
     def each_target(self, function: OfPart) -> list[Any]:

@@ -1,7 +1,7 @@
 """Polars' LazyFrame: the query is run once, and its batches are kept with their vectors."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from anyloss.rows.lazy import (
 )
 from anyloss.rows.plans import unordered_step, unshared_step
 from anyloss.rows.table import Rows
-from anyloss.rows.vectors import Named, Vector, Vectors, Y
+from anyloss.rows.vectors import WEIGHTS, Named, Vector, Vectors, Y
 from anyloss.spill import Spill
 
 BATCH_CELLS = 2**21
@@ -46,15 +46,11 @@ class Batches:
             for role, given in vectors.items()
         }
 
-    def each(self, function: OfPart) -> list[Any]:
-        return [function(self._of_x(batch)) for batch in self._batches]
+    def each(self, function: Callable[[Any, Any], Any]) -> list[Any]:
+        return [function(self._of_x(batch), weights) for batch, weights in self._with(WEIGHTS)]
 
     def each_target(self, function: OfPart) -> list[Any]:
-        y = self._vectors[Y].values
-        return [
-            function(values_in(batch, share(y, start, start + batch.height)))
-            for start, batch in _numbered(self._batches)
-        ]
+        return [function(y) for _, y in self._with(Y)]
 
     def rows(self, matrix: OfPart, names: Sequence[str], target: OfPart) -> Rows:
         labels = {role: label for role, (_, label) in self._vectors.items()}
@@ -67,6 +63,12 @@ class Batches:
             )
             pieces.append(made, 8 * (made[0].size + len(shares) * batch.height))
         return from_pieces(pieces, names)
+
+    def _with(self, role: str) -> Iterator[tuple[pl.DataFrame, Any]]:
+        """Each batch with its share of a vector, or with None."""
+        values = self._vectors[role].values if role in self._vectors else None
+        for start, batch in _numbered(self._batches):
+            yield batch, values_in(batch, share(values, start, start + batch.height))
 
     def _of_x(self, batch: pl.DataFrame) -> pl.DataFrame:
         return batch[:, : self.example.width]

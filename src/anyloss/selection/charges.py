@@ -38,6 +38,35 @@ class Update(NamedTuple):
         return strengths * np.exp((gains * self.step).clip(-_MAX_STEP, _MAX_STEP))
 
 
+class Ledger(NamedTuple):
+    """For each charge: twice what it has `charged`, and the degrees of `freedom` that it leaves. It
+    acts as if on several like directions, each of which has `kept` this share of its freedom."""
+
+    charged: np.ndarray
+    freedom: np.ndarray
+    kept: np.ndarray
+
+    @property
+    def active(self) -> float:
+        """How many strengths are in play."""
+        return float(np.minimum(self.freedom, 1).sum())
+
+    def update(self, dispersion: float) -> Update:
+        charged, freedom, kept = self
+        directions = freedom / kept
+        # Among many levels, chance alone would leave a few degrees of freedom. So a charge that
+        # leaves next to none is eased only by evidence some standard deviations beyond chance:
+        # as many as keep a useless category to half a degree of freedom, whatever its size.
+        deviations = np.sqrt(0.8 * np.log1p(directions / 3))
+        caution = 1 + deviations * np.sqrt(2 / directions) * (1 - kept) ** 2
+        ratio = (charged / (caution * dispersion * freedom)).clip(1e-10, 1e10)
+        step, to_gain = -np.log(ratio), freedom * (ratio - 1 - np.log(ratio))
+        step[(step > 0) & (freedom < _GONE)] = 0
+        # The share that such directions would keep at the top, where the ratio is one.
+        at_top = np.maximum(1 - (1 - kept) / ratio, 0)
+        return Update(step, 1 / kept, np.maximum(directions * abs(at_top - kept), to_gain))
+
+
 @dataclass(frozen=True, eq=False)
 class Charges:
     """Each entry charges for the square of the coefficient at its `place`, or if it `is_fused`, of
@@ -71,35 +100,17 @@ class Charges:
         fusion = np.bincount(self.place, costs * self.is_fused, size)
         return replace(penalty, l2=l2, fusion=fusion if self.is_fused.any() else None)
 
-    def update(
-        self,
-        strengths: np.ndarray,
-        penalty: Penalty,
-        theta: np.ndarray,
-        uncertainty: Uncertainty,
-        dispersion: float,
-    ) -> Update:
+    def ledger(
+        self, strengths: np.ndarray, penalty: Penalty, theta: np.ndarray, uncertainty: Uncertainty
+    ) -> Ledger:
         place, is_fused, costs = self.place, self.is_fused, strengths[self.owner] * self.weight
-        charged = np.where(is_fused, np.diff(theta, append=0)[place], theta[place])
+        values = np.where(is_fused, np.diff(theta, append=0)[place], theta[place])
         variances = np.where(is_fused, uncertainty.of_differences[place], uncertainty.own[place])
         shares = np.where(is_fused, 1.0, costs / penalty.l2[place])
         left = np.maximum(shares - 2 * costs * variances, 1e-12 * shares)
         freedom = self._summed(left)
-        # As if there were so many `directions`, and each `kept` this share of its freedom.
         kept = self._summed(left * left / shares) / freedom
-        directions = freedom / kept
-        # Among many levels, chance alone would leave a few degrees of freedom. So a charge that
-        # leaves next to none is eased only by evidence some standard deviations beyond chance:
-        # as many as keep a useless category to half a degree of freedom, whatever its size.
-        deviations = np.sqrt(0.8 * np.log1p(directions / 3))
-        caution = 1 + deviations * np.sqrt(2 / directions) * (1 - kept) ** 2
-        ratio = self._summed(2 * costs * charged**2) / (caution * dispersion * freedom)
-        step = -np.log(ratio := ratio.clip(1e-10, 1e10))
-        to_gain = freedom * (ratio - 1 + step)
-        step[(step > 0) & (freedom < _GONE)] = 0
-        # The share that such directions would keep at the top, where the ratio is one.
-        at_top = np.maximum(1 - (1 - kept) / ratio, 0)
-        return Update(step, 1 / kept, np.maximum(directions * abs(at_top - kept), to_gain))
+        return Ledger(self._summed(2 * costs * values**2), freedom, kept)
 
     def _summed(self, entries: np.ndarray) -> np.ndarray:
         return np.bincount(self.owner, entries).astype(float)

@@ -15,6 +15,8 @@ import numpy as np
 from anyloss.errors import InputError
 from anyloss.problem.dependencies import EPSILON, Dependencies, factor_of
 from anyloss.problem.geometry import Geometry
+from anyloss.problem.links import IDENTITY
+from anyloss.problem.losses import Loss, resolve
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.problem import Problem
 from anyloss.problem.survey import MAX_BORDER, MAX_FACTORED, survey
@@ -32,9 +34,11 @@ _MAX_ROUNDS, _MAX_UPDATES = 20, 60
 _SETTLED = 0.02  # degrees of freedom, by which a charge may still be off
 _UNMOVED = 0.01  # squared standard errors for each degree of freedom: a fit that has settled
 _FAR = 1.0  # in the same unit
+_UNDAMPED = 4  # rounds, which are enough for most fits
 _NOMINAL = 1e-3  # of a column's curvature: a penalty that stands in while the columns are surveyed
 _LEAST_RIDGE, _PINNED = 1e-12, 1e9  # of a column's curvature
 _MOST_EXPLAINED = 0.9  # of the noise in one round, unless the working model is the loss itself
+_CHOICE_COST = 1.5  # rows for each strength in play; with 1, small wide tables were overfitted
 _ROWS = 256
 
 
@@ -59,24 +63,46 @@ def choose(problem: Problem, terms: Sequence[Shrunk], searched: Sequence[str]) -
     given, stand_ins = _meanwhile(problem.penalty, terms, searched)
     charges = Charges.of([*terms, *stand_ins])
     geometry = _surveyed(replace(problem, penalty=given), [*terms, *stand_ins])
-    working = Working(geometry, problem.loss, problem.loss.has_kinks(problem.rows))
-    model = working.about(given.feasible(_flat(problem, geometry)), given)
-    strengths, theta = charges.halving(model.hessian.diagonal), model.theta
+    losses = _stages(problem.loss)
+    theta = given.feasible(_flat(replace(problem, loss=losses[0]), geometry))
+    for loss in losses:
+        working = Working(geometry, loss, loss.has_kinks(problem.rows))
+        strengths, theta, model = _settled(working, charges, given, theta)
+    penalty = Charges.of(terms).added_to(Penalty.ridge(np.zeros(len(theta))), strengths)
+    start = geometry.scaling.to_user(theta)
+    return Smoothness(penalty, start, terms, geometry.dependencies, model.hessian)
+
+
+def _stages(loss: Loss) -> list[Loss]:
+    """A loss that gives up on far rows would never see a large effect from a flat start."""
+    unlinked = loss.with_link(IDENTITY)
+    if unlinked.is_residual_only and not unlinked.is_convex():
+        return [resolve("huber").with_link(loss.link), loss]
+    return [loss]
+
+
+def _settled(
+    working: Working, charges: Charges, given: Penalty, theta: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, WorkingModel]:
+    """The strengths, the fit that goes with them, and the last working model."""
+    model, is_exact = working.about(theta, given), working.loss.constant_curvature
+    strengths, spent, moved = charges.halving(model.hessian.diagonal), 0.0, 0.0
     with suppress(Stop):  # if there is no minimum, the fit itself will say so
-        for _ in range(_MAX_ROUNDS):
-            strengths, theta, moved = _best_for(model, working, charges, given, strengths)
-            if moved < _UNMOVED:
-                break
-            penalty = charges.added_to(given, strengths)
-            if not problem.loss.constant_curvature:
-                theta = working.refitted(model, penalty)
-            model = working.about(theta, penalty)
-            if moved > _FAR and not problem.loss.constant_curvature:
+        for count in range(1, _MAX_ROUNDS + 1):
+            if moved > _FAR and count <= _UNDAMPED and not is_exact:
                 # So rough a model may have flattened a curve, and that is seldom undone by steps.
                 strengths = np.minimum(strengths, charges.halving(model.hessian.diagonal))
-    penalty = Charges.of(terms).added_to(Penalty.ridge(np.zeros(len(theta))), strengths)
-    start = geometry.scaling.to_user(theta if moved < _UNMOVED else model.theta)
-    return Smoothness(penalty, start, terms, geometry.dependencies, model.hessian)
+            best, theta, moved, latest = _best_for(model, working, charges, given, strengths)
+            if moved < _UNMOVED:
+                return best, theta, model
+            # Spending more lowers the curvature, and so what is spent next. Averaging damps that.
+            damping = 0 if is_exact else max(1 - _UNDAMPED / count, 0)
+            strengths = best * (strengths / best) ** damping
+            spent += (min(latest, _MOST_EXPLAINED) - spent) / count
+            penalty = charges.added_to(given, strengths)
+            theta = theta if is_exact else working.refitted(model, penalty)
+            model = working.about(theta, penalty, spent)
+    return strengths, model.theta, model
 
 
 def _meanwhile(
@@ -96,8 +122,9 @@ def _meanwhile(
 
 def _best_for(
     model: WorkingModel, working: Working, charges: Charges, given: Penalty, strengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The strengths, the model's minimum under them, and how far that is from where it was made.
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The strengths, the model's minimum under them, how far that is from where it was made, and
+    its degrees of freedom as a share of the rows.
 
     Fellner and Schall's steps are short where little freedom is left, so those that keep their
     direction are lengthened.
@@ -115,14 +142,18 @@ def _best_for(
         in_z = found.backward.times(move) * ~found.idle
         curved = float(in_z @ model.hessian.times(in_z))
         left = max(1 + (2 * model.gradient @ move + curved) / (model.noise or 1), least_left)
-        dispersion = model.dispersion * left * n / max(n - freedom.sum(), 1)
+        # At the top, the charges come to the dispersion for each degree of freedom that they leave.
+        # Counted so, it cannot collapse as a fit to few rows comes to pass through them all.
+        ledger = charges.ledger(strengths, penalty, theta, uncertainty)
+        unspent = n - freedom.sum() + ledger.freedom.sum() - _CHOICE_COST * ledger.active
+        dispersion = (n * model.dispersion * left + ledger.charged.sum()) / max(unspent, 1)
         dispersion = max(dispersion, model.least_dispersion, rounding)
-        update = charges.update(strengths, penalty, theta, uncertainty, dispersion)
+        update = ledger.update(dispersion)
         if not update.to_change.max(initial=0) > _SETTLED:
             break
         gains = np.where(update.step * before > 0, np.minimum(2 * gains, update.most), 1.0)
         strengths, before = update.applied(strengths, gains), update.step
-    return strengths, theta, curved / dispersion / max(freedom.sum(), 1)
+    return strengths, theta, curved / dispersion / max(freedom.sum(), 1), freedom.sum() / n
 
 
 class _Spent(NamedTuple):
@@ -176,7 +207,8 @@ def _surveyed(problem: Problem, terms: Sequence[Shrunk]) -> Geometry:
         raise InputError(
             f"Choosing smoothness and shrinkage takes at most {MAX_FACTORED:,} columns beside the "
             f"levels of the largest category, and {MAX_BORDER:,} of those columns times those "
-            f"levels. This fit has {problem.rows.p:,} in all. Leave a term out, or lower its k."
+            f"levels. This fit has {problem.rows.p:,} in all. Leave a term out, or give a smooth "
+            "fewer knots."
         )
     return geometry
 

@@ -15,7 +15,7 @@ from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss
 from anyloss.problem.medians import robust_scale_of
 from anyloss.problem.objective import Hessian
-from anyloss.problem.passes import Curve, RowLoss, undefined
+from anyloss.problem.passes import Applied, Curve, RowLoss, undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.row_objective import RowObjective
 from anyloss.rows import Block, Gram
@@ -27,14 +27,17 @@ from anyloss.solvers.stretch import Stretch
 
 _MAX_WINDOW = 0.5  # robust deviations; more would shift a quantile enough to widen itself
 _LEAST_SCALE = 1e3  # times the residuals' rounding
+_LEAST_LEFT = 0.1  # of the mean curvature, once the rows that the fit has drawn in are discounted
 _ROUGH = 0.1  # over the number of rows: a gap that is small beside the fit's own noise
+_WIDENING = 0.6  # of how far rows draw the fit; it predicted best with one to three rows a level
 
 
 class WorkingModel(NamedTuple):
     """The mean loss about `theta`, with its `hessian` in the coordinates of the dependencies.
+    `level` is the mean curvature, and `eased` the loss that the gradient is of.
 
     The gradient's variance is `dispersion` times the Hessian. `noise` is twice what the loss would
-    fall by, if a model followed every row. `eased` is the loss that the gradient is of.
+    fall by, if a model followed every row.
     """
 
     theta: np.ndarray
@@ -55,46 +58,53 @@ class Working:
     loss: Loss
     has_kinks: bool
     _gram: Gram | None = None
+    _deviation: float = 0.0  # of the last model's noise, on the scale of eta
 
-    def about(self, theta: np.ndarray, penalty: Penalty) -> WorkingModel:
+    def about(self, theta: np.ndarray, penalty: Penalty, spent: float = 0.0) -> WorkingModel:
+        """`theta` is a fit that has `spent` this share of the rows' degrees of freedom."""
         rows, found = self.geometry.rows, self.geometry.dependencies
-        loss, width = self._tuned(theta)
+        loss, width = self._tuned(theta, spent / (1 - spent) * self._deviation)
         eased = self._eased(loss, width, theta, penalty)
         needs_gram = self._gram is None or not loss.is_residual_only
 
         def terms(block: Block) -> Terms:
-            curve, r = applied = loss.at(block, theta)
-            slope = block.weighted(applied.slope())
-            descent = slope if eased is loss else block.weighted(eased.at(block, theta).slope())
-            expected = _expected_curvature(loss, block, theta, r, width)
-            sums = [
-                block.total(_curvature(curve, r, width)),
-                block.census()[1] if expected is None else block.total(expected),
-                slope.dot(slope),
-                slope.dot(slope) if block.weights is None else block.total(applied.slope() ** 2),
-                block.total(1.0 * (block.y % 1 == 0)) if loss.is_logistic else 0.0,
-            ]
+            curve, r = loss.at(block, theta)
+            slope = (Applied(curve, r) if eased is loss else eased.at(block, theta)).slope()
+            seen, expected = _curvature(curve, r, width), _expected(loss, block, theta, r, width)
+            weighted = block.weighted(slope)
             shape = block.weights if expected is None else block.weighted(expected)
+            peaks = seen**2 if expected is None else np.where(expected > 0, seen**2 / expected, 0)
+            sums = [
+                block.total(seen),
+                block.total(peaks),
+                len(block) if shape is None else shape.sum(),
+                weighted.dot(weighted),
+                block.total(slope * slope),
+                block.total(block.each_weight() * (block.y % 1 == 0)) if loss.is_logistic else 0.0,
+            ]
             gram = found.gram(block.matrix, shape) if needs_gram else 0.0
-            return np.array(sums), block.transposed(descent), gram
+            return np.array(sums), block.transposed(weighted), gram
 
         sums, descent, gram = rows.mean(terms, tall=needs_gram)
         if not np.isfinite(sums.sum() + descent.sum()):
             raise undefined(rows, loss, theta)
         self._gram = gram if needs_gram else self._gram
-        seen, expected, weighted_square, square, flags = sums
-        # The rows' own curvature has the right size, unless the loss is flat or concave there.
-        level = max(seen, 0.0) or expected or 1.0
         assert self._gram is not None
+        seen, peaks, expected, weighted_square, square, flags = sums
+        level = expected = expected or 1.0
+        if seen > 0:  # the rows give the size, unless the loss is flat or concave at them
+            # For each degree of freedom the fit draws a row to the sharpest bend, as to a kink.
+            level = max((seen - spent * peaks / seen * expected) / (1 - spent), _LEAST_LEFT * seen)
+        self._deviation = np.sqrt(square) / level
         return WorkingModel(
             theta,
             -descent,
-            self._gram * (level / (expected or 1.0)),
+            self._gram * (level / expected),
             level,
             weighted_square / rows.weight / level,
             square / level,
             # However well a fit parts them, outcomes of 0 or 1 are as noisy as they ever were.
-            flags * self._unit_dispersion() if flags else 0.0,
+            flags / rows.weight,
             eased,
         )
 
@@ -103,16 +113,12 @@ class Working:
         geometry = self.geometry
         objective = RowObjective(geometry, geometry.rows, model.eased, penalty)
         estimate = Estimate(Hessian(model.hessian, model.level, theta=model.theta))
-        return last(
-            newton(objective, State(model.theta, estimate=estimate), _ROUGH / geometry.rows.n)
-        ).x
+        start = State(model.theta, estimate=estimate)
+        return last(newton(objective, start, _ROUGH / geometry.rows.n)).x
 
-    def _unit_dispersion(self) -> float:
-        rows = self.geometry.rows
-        return rows.mean(lambda block: (block.total(block.each_weight()),))[0] / rows.weight
-
-    def _tuned(self, theta: np.ndarray) -> tuple[Loss, float]:
-        """The loss with any threshold set, and the window's reach, which is 0 if none is needed."""
+    def _tuned(self, theta: np.ndarray, drawn: float) -> tuple[Loss, float]:
+        """The loss with any threshold set, and the window's reach, which is 0 if none is needed.
+        Each row has `drawn` its own prediction about this far towards it."""
         geometry, loss = self.geometry, self.loss
         if loss.constant_curvature or not (self.has_kinks or _is_of_residuals(loss)):
             return loss, 0.0
@@ -125,8 +131,10 @@ class Working:
         if loss.tuning:
             in_y = scale if loss.is_in_residual else scale_of(partial(loss.residual, theta=theta))
             loss = loss.with_scale(in_y)
-        # It narrows with the rows as any estimate of a density should.
-        return loss, min(geometry.rows.n ** (-1 / 5), _MAX_WINDOW) * scale
+        # It narrows with the rows as any estimate of a density should, but must hold more of them
+        # than the fit has drawn into it.
+        width = geometry.rows.n ** (-1 / 5) * scale + _WIDENING * drawn
+        return loss, min(width, _MAX_WINDOW * scale)
 
     def _eased(self, loss: Loss, width: float, theta: np.ndarray, penalty: Penalty) -> RowLoss:
         """One that Newton's method finds easy."""
@@ -159,10 +167,10 @@ def _curvature(curve: Curve, r: np.ndarray, width: float) -> np.ndarray:
     )
 
 
-def _expected_curvature(
+def _expected(
     loss: Loss, block: Block, theta: np.ndarray, r: np.ndarray, width: float
 ) -> np.ndarray | None:
-    """In proportion: what it would be if each y were as predicted. None if all rows are alike."""
+    """In proportion, the curvature if each y were as predicted. None if all rows are alike."""
     if loss.is_residual_only:
         return None
     if loss.has_own_scale:

@@ -83,4 +83,4 @@ class Surveyed(Solver):
         return found if found.any() else None
 
     def _held(self, penalty: Penalty) -> np.ndarray:
-        return (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.at_breakpoint(self.theta)
+        return (penalty.l1 > 0) | (penalty.diagonal > 0) | penalty.at_breakpoint(self.theta)

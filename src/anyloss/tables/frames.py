@@ -11,6 +11,7 @@ import numpy as np
 from anyloss import zones
 from anyloss.columns import Column, Labels, Meaning, Names, quoted
 from anyloss.errors import InputError
+from anyloss.rows.arrays import numeric
 from anyloss.tables.typed import from_array, from_instants, from_pandas, from_polars
 from anyloss.terms.defaults import Entries
 from anyloss.terms.encoding import Encoding
@@ -22,7 +23,11 @@ Features = Sequence[str | Feature] | None
 
 
 def encode_frame(
-    X: Any, features: Features = None, intercept: bool = True, fill: bool = False
+    X: Any,
+    features: Features = None,
+    intercept: bool = True,
+    fill: bool = False,
+    weights: Any = None,
 ) -> tuple[Encoding, Any, list[str]]:
     """Learn the encoding of a data frame or array. Returns it with the matrix and any notices."""
     frame = _Frame(X)
@@ -31,7 +36,7 @@ def encode_frame(
     draft = _draft(frame, features, intercept, fill)
     columns = frame.columns(draft)
     labels = draft.labels(columns)
-    encoding = learned(draft, [tally(draft, columns, labels)])
+    encoding = learned(draft, [tally(draft, columns, labels, weights)])
     return encoding, _matrix(encoding, columns, labels, frame.n), notices(encoding, frame.n)
 
 
@@ -60,15 +65,16 @@ def encoding_of_parts(
     fill: bool = False,
 ) -> tuple[Encoding, list[str]]:
     """Learn the encoding of n rows that come in parts, with any notices. `example` has the table's
-    columns, and `each` applies a function to every part."""
+    columns, and `each` applies a function to every part and its weights."""
     draft = _draft(_Frame(example), features, intercept, fill)
     encoding = learned(draft, each(partial(_tally, draft)) if tallied_columns(draft) else [])
     return encoding, notices(encoding, n)
 
 
-def _tally(draft: Encoding, X: Any) -> Tally:
+def _tally(draft: Encoding, X: Any, weights: Any = None) -> Tally:
     columns = _Frame(X).columns(draft, tallied_columns(draft))
-    return tally(draft, columns, draft.labels(columns))
+    weights = None if weights is None else numeric(weights, "sample_weight", X.shape[0])
+    return tally(draft, columns, draft.labels(columns), weights)
 
 
 def chosen_features(

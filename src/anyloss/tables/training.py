@@ -77,7 +77,8 @@ def read_table(source: Source, roles: Roles) -> Table:
         draft = replace(draft, meanings={name: meanings[name] for name in draft.meanings})
     reader = _Reader(scan, choice, meanings, draft)
     batches = (columns for _, columns in reader.complete(scan.batches))
-    encoding = learned(draft, (tally(draft, each, draft.labels(each)) for each in batches), True)
+    tallies = (tally(draft, b, draft.labels(b), b.get(choice.weights or "")) for b in batches)
+    encoding = learned(draft, tallies, fold=True)
     classes = _classes(scan, reader, choice.target) if choice.has_labels else None
 
     step = PIECE_CELLS // (len(encoding.features) + 1) + 1

@@ -44,7 +44,7 @@ class Entries:
         return [each for entry in self._entries for each in ([entry] if entry else defaults)]
 
     def _default(self, name: str) -> Feature:
-        if self._smoothing is None:
+        if self._smoothing is None or not name:  # a formula cannot spell an empty name
             return Feature.column(name)
         return replace(Feature.call("smooth", name, self._smoothing), is_tentative=True)
 

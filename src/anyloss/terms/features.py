@@ -144,13 +144,13 @@ class Feature:
         if isinstance(self.tree, ast.Name):
             name = self.tree.id
             return (Factor(name, self.tree, (name,), meanings[name].kind == "category"),)
+        _check_calls(self, meanings)
         for name in sorted(self.computed_from()):
             if meanings[name].kind == "category":
                 raise InputError(
                     f'The feature {excerpt(self.text)} needs numbers or dates, but "{name}" holds '
                     "text. Text can only stand alone or multiply another feature."
                 )
-        _check_calls(self, meanings)
         if isinstance(self.tree, ast.Call) and self.is_offset:
             formula = self.text[self.text.index("(") + 1 : self.text.rindex(")")].strip()
             return (Factor(formula, self.tree.args[0], self.inputs, False),)

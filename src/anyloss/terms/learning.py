@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +36,18 @@ def tallied_columns(draft: Encoding) -> set[str]:
     return {name for factor in factors for name in factor.inputs}
 
 
-def tally(draft: Encoding, columns: Mapping[str, Column], labels: Mapping[str, Labels]) -> Tally:
-    """Of one batch of rows."""
-    numbers = _numbers(draft)
+def tally(
+    draft: Encoding, columns: Mapping[str, Column], labels: Mapping[str, Labels], weights: Any
+) -> Tally:
+    """Of one batch of rows. Those of weight zero place no knot, and count towards no fill."""
+    numbers = {name: np.asarray(factor.values(columns)) for name, factor in _numbers(draft).items()}
+    counted = None
+    if weights is not None and (numbers or draft.filling):
+        counted = np.asarray(weights) != 0
+        numbers = {name: values[counted] for name, values in numbers.items()}
     return Tally(
-        {name: Seen.of(each) for name, each in labels.items()},
-        {name: Distribution.of(np.asarray(f.values(columns))) for name, f in numbers.items()},
+        {name: Seen.of(each, counted) for name, each in labels.items()},
+        {name: Distribution.of(values) for name, values in numbers.items()},
     )
 
 

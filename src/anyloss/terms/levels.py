@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
+import numpy as np
+
 from anyloss.columns import Labels, listed, loose, quoted
 from anyloss.errors import InputError, did_you_mean
 
@@ -30,8 +32,12 @@ class Seen(NamedTuple):
     order: Sequence[str] = ()
 
     @classmethod
-    def of(cls, labels: Labels) -> "Seen":
-        return cls(labels.counts(), labels.texts if labels.is_ordered else ())
+    def of(cls, labels: Labels, counted: np.ndarray | None) -> "Seen":
+        """A level of only rows that are not `counted` is still a level."""
+        counts = labels.counts()
+        if counted is not None:
+            counts = Counter(dict.fromkeys(counts, 0) | dict(labels[counted].counts()))
+        return cls(counts, labels.texts if labels.is_ordered else ())
 
     def plus(self, later: "Seen") -> "Seen":
         """The counts are added in place, so that many batches take no longer than their rows."""
