@@ -147,6 +147,7 @@ def _add_cubics(total: Any, table: Any, codes: Any, t: Any) -> None:
         total[i] += table[at, 0] + x * (table[at, 1] + x * (table[at, 2] + x * table[at, 3]))
 
 
+# These two differ in a constant, which must be one for the inner loop to be unrolled.
 def _add_powers(sums: Any, codes: Any, t: Any, v: Any) -> None:
     for i in range(len(codes)):
         at, x, term = np.uint32(codes[i]), t[i], v[i]
