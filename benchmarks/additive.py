@@ -16,7 +16,7 @@ from harness import Table, duration, ratio, seconds
 from peers import has_r
 from tables import REFERENCE
 
-FOLDS, SEED, ROWS = 5, 505, 500_000
+FOLDS, DRAWS, SEED, ROWS = 5, 3, 505, 500_000
 COSTS = {
     "squared": lambda y, p: np.mean((y - p) ** 2),
     "poisson": lambda y, p: np.mean(kl_div(y, p)),
@@ -66,12 +66,12 @@ def generated_tables():
             yield f"{name}, {n:,}", pd.DataFrame(X).assign(y=rng.poisson(3 * np.exp(eta))), True
 
 
-def folds_of(n):
-    return np.random.default_rng(SEED).permutation(n) % FOLDS
+def folds_of(n, draw=0):
+    return np.random.default_rng(SEED + draw).permutation(n) % FOLDS
 
 
-def held_out(make, X, y):
-    folds, predictions = folds_of(len(y)), np.empty(len(y))
+def held_out(make, X, y, draw=0):
+    folds, predictions = folds_of(len(y), draw), np.empty(len(y))
     for fold in range(FOLDS):
         model = make().fit(X[folds != fold], y[folds != fold])
         predictions[folds == fold] = model.predict(X[folds == fold])
@@ -149,8 +149,9 @@ def against_trees():
         "The mean absolute error over five folds, for every house. anyloss has `absolute` with a "
         'log link, `smooth(.)` and `missing="fill"`, and for California `smooth(longitude, '
         "latitude)` too. HistGradientBoosting has its defaults, absolute loss, and text as "
-        "categories. The times are for the five folds.",
-        *["table", "anyloss", "time", "HistGradientBoosting", "time", "share"],
+        "categories. The folds are drawn three times, since a few houses sway the mean. "
+        "A time is that of one fit.",
+        *["table", "anyloss", "time", "HistGradientBoosting", "time", "share, by draw"],
     )
     cases = [
         ("Ames", "tables/ames.csv", "price", []),
@@ -173,10 +174,10 @@ def against_trees():
         )
         cells, errors = [], []
         for make in makers:
-            taken, predictions = seconds(partial(held_out, make, X, y), most=1)
-            errors.append(np.mean(abs(y - predictions)))
-            cells += [f"{errors[-1]:,.0f}", duration(taken)]
-        table.add(name, *cells, share(errors[0] / errors[1]))
+            runs = [seconds(partial(held_out, make, X, y, draw), most=1) for draw in range(DRAWS)]
+            errors.append(np.array([np.mean(abs(y - predictions)) for _, predictions in runs]))
+            cells += [f"{errors[-1].mean():,.0f}", duration(min(run[0] for run in runs) / FOLDS)]
+        table.add(name, *cells, ", ".join(map(share, errors[0] / errors[1])))
     return table
 
 
