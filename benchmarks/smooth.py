@@ -107,7 +107,7 @@ def run():
 
     start = Table(
         "A new formula in a new process",
-        "1,000,000 x 20, imports aside. Nothing is compiled to machine code.",
+        "1,000,000 x 20, imports aside. The formula is not compiled to machine code.",
         *["first fit", "second fit"],
     )
     printed = subprocess.run([sys.executable, "-c", FIRST_FIT], check=True, capture_output=True)

@@ -100,7 +100,7 @@ def _settled(
             strengths = best * (strengths / best) ** damping
             spent += (min(latest, _MOST_EXPLAINED) - spent) / count
             penalty = charges.added_to(given, strengths)
-            theta = theta if is_exact else working.refitted(model, penalty)
+            theta = theta if is_exact else working.refitted(model, penalty, count == 1)
             model = working.about(theta, penalty, spent)
     return strengths, model.theta, model
 

@@ -29,6 +29,7 @@ _MAX_WINDOW = 0.5  # robust deviations; more would shift a quantile enough to wi
 _LEAST_SCALE = 1e3  # times the residuals' rounding
 _LEAST_LEFT = 0.1  # of the mean curvature, once the rows that the fit has drawn in are discounted
 _ROUGH = 0.1  # over the number of rows: a gap that is small beside the fit's own noise
+_FIRST_GAP = 1e-4  # the first penalties come from a flat model, and will change anyway
 _WIDENING = 0.6  # of how far rows draw the fit; it predicted best with one to three rows a level
 
 
@@ -108,13 +109,14 @@ class Working:
             eased,
         )
 
-    def refitted(self, model: WorkingModel, penalty: Penalty) -> np.ndarray:
+    def refitted(self, model: WorkingModel, penalty: Penalty, is_first: bool) -> np.ndarray:
         """The minimum of the eased loss, roughly."""
         geometry = self.geometry
         objective = RowObjective(geometry, geometry.rows, model.eased, penalty)
         estimate = Estimate(Hessian(model.hessian, model.level, theta=model.theta))
         start = State(model.theta, estimate=estimate)
-        return last(newton(objective, start, _ROUGH / geometry.rows.n)).x
+        tol = max(_ROUGH / geometry.rows.n, _FIRST_GAP if is_first else 0)
+        return last(newton(objective, start, tol)).x
 
     def _tuned(self, theta: np.ndarray, drawn: float) -> tuple[Loss, float]:
         """The loss with any threshold set, and the window's reach, which is 0 if none is needed.
