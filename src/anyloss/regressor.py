@@ -28,7 +28,7 @@ _settings_of = attrgetter(*OPTIONS[1:])  # all but the loss
 
 
 class Regressor(RegressorMixin, BaseEstimator):
-    """The linear model that minimises any loss.
+    """The linear or additive model that minimises any loss.
 
     With eta = X @ coef + intercept, p = inverse link of eta and r = y - p, the objective is
 

@@ -47,7 +47,7 @@ def _about(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Name a loss or type a formula, and get the linear model that minimises it."""
+    """Name a loss or type a formula, and get the model that minimises it."""
 
 
 def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:

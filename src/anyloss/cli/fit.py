@@ -49,7 +49,7 @@ def fit(
     estimator: EstimatorOptions,
     cluster: ClusterOptions,
 ) -> None:
-    """Fit a linear model to a table, under any loss."""
+    """Fit a model to a table, under any loss."""
     from anyloss.model import Model
 
     weighted = columns.weights is not None

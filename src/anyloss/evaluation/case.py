@@ -221,19 +221,24 @@ class Case:
         at = np.linspace(x.min(), x.max(), 2 if is_straight else _CURVE_POINTS)
         design = np.tile(sample.transposed(self.weights) / len(x), (len(at), 1))
         design[:, j] = at
-        offset = 0.0 if sample.offset is None else float(sample.offset @ self.weights) / len(x)
+        offset = self._mean_offset
         with np.errstate(all="ignore"):
             eta = design[0] @ theta + (x - at[0]) * theta[j] + offset
             fitted = LINKS[self.model.link].inverse(eta)
             y = self._moved(fitted) if has_others else self.targets
         return Profile(names[j], x, y, fitted, at, design, has_others, offset)
 
+    @cached_property
+    def _mean_offset(self) -> float:
+        offset = self.sample.offset
+        return 0.0 if offset is None else float(offset @ self.weights) / len(offset)
+
     def _curve(self, variable: Variable) -> Profile:
         """Along a column that is inside a smooth, for the rows that have it."""
         sample, variables = self.sample, self.variables
         x, at = variables.values[variable], variables.spanning(variable, 2 * _CURVE_POINTS)
         design = variables.averaged({variable: at})
-        offset = 0.0 if sample.offset is None else float(sample.offset @ self.weights) / len(x)
+        offset = self._mean_offset
         has_others = len(variables.values) > 1 or sample.offset is not None
         with np.errstate(all="ignore"):
             own = variables.rows({variable: np.append(at[0], x)}).times(self.theta[: self.table.p])

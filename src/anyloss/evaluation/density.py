@@ -17,6 +17,7 @@ from anyloss.problem.dependencies import EPSILON
 from anyloss.problem.links import IDENTITY
 from anyloss.problem.losses import Loss
 from anyloss.problem.medians import quantile, robust_scale
+from anyloss.problem.passes import mean_curvature
 from anyloss.problem.typical import best_arguments
 from anyloss.rows import Block, Matrix, Rows
 
@@ -76,7 +77,7 @@ class Window:
         r, noise = self.located(block)
         # The fit passes close to such a row, which makes its noise sample smaller than it is.
         noise = np.maximum(noise, self.scale * np.minimum(_LEAST_NOISE * np.sqrt(leverage), 1))
-        own = _averaged(self.loss, block, r, self.width * noise)
+        own = mean_curvature(self.loss.on(block), r, self.width * noise)
         pooled = self.level * _typical(self.loss, block, noise)
         trust = 1 / (1 + (_POOLED_ROWS * leverage / self.share) ** 2) if self.level else 1.0
         return self.correction * (pooled + trust * (own - pooled))
@@ -95,7 +96,7 @@ def window_for(design: Design, loss: Loss, theta: np.ndarray) -> Window | None:
     total = sample.census()[1]
 
     def averaged(width: float) -> np.ndarray:
-        return _averaged(loss, sample, r, width * noise)
+        return mean_curvature(curve, r, width * noise)
 
     usual = 3 * n ** (-1 / 3)
     if not loss.kinks(sample):
@@ -174,18 +175,9 @@ def _sampled(
     return sample, sample.matrix.to_array().T
 
 
-def _averaged(loss: Loss, block: Block, r: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    curve = loss.on(block)
-    mean = (curve.value_and_slope(r + reach)[1] - curve.value_and_slope(r - reach)[1]) / (2 * reach)
-    # The window may reach past where the loss is defined.
-    return (
-        mean if np.isfinite(mean).all() else np.where(np.isfinite(mean), mean, curve.curvature(r))
-    )
-
-
 def _typical(loss: Loss, block: Block, noise: np.ndarray) -> np.ndarray:
     """In proportion to the curvature to expect of each row, whatever its residual came to be."""
-    return _averaged(loss, block, _best(loss, block, np.zeros(len(block))), 3 * noise)
+    return mean_curvature(loss.on(block), _best(loss, block, np.zeros(len(block))), 3 * noise)
 
 
 def _best(loss: Loss, block: Block, otherwise: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from anyloss.evaluation.case import Case
 from anyloss.evaluation.summary import Summary
 from anyloss.evaluation.variables import Values, Variable, variables_of
 from anyloss.problem.links import LINKS
+from anyloss.rows import Matrix
 from anyloss.terms.term import Term
 
 MAX_TERMS = 1000
@@ -69,17 +70,16 @@ def effect_of(case: Case, term: Term, summary: Summary | None) -> Effect:
     so that it does not hang on how well the other terms are known in the typical row."""
     chosen = variables_of(term)[:2]
     is_surface = len(chosen) == 2 and not chosen[1].is_category
-    axes = [
-        _axis(case, each, _POINTS, _CURVES if at else _LEVELS) for at, each in enumerate(chosen)
-    ]
+    axes = [_axis(case, each, _CURVES if at else _LEVELS) for at, each in enumerate(chosen)]
     grids = np.meshgrid(*(axis.at for axis in axes), indexing="ij")
     varied = {each: grid.ravel() for each, grid in zip(chosen, grids, strict=True)}
     offset = 0.0 if case.sample.offset is None else np.median(case.sample.offset)
     inverse, band = LINKS[case.model.link].inverse, None
     with np.errstate(all="ignore"):
-        eta = case.variables.rows(varied).with_ones(case.has_intercept).times(case.theta) + offset
+        rows = case.variables.rows(varied)
+        eta = rows.with_ones(case.has_intercept).times(case.theta) + offset
         if not (summary is None or summary.stderr is None or is_surface):
-            reach = _reach(case, varied, term, summary)
+            reach = _reach(case, varied, rows, term, summary)
             band = inverse(np.array([eta - reach, eta + reach])).reshape(2, *grids[0].shape)
         predictions = inverse(eta).reshape(grids[0].shape)
     if is_surface:
@@ -96,16 +96,16 @@ def _is_near_rows(along: Axis, across: Axis) -> np.ndarray:
     return 1.0 * first @ second.T > 0
 
 
-def _reach(case: Case, varied: Values, term: Term, summary: Summary) -> np.ndarray:
+def _reach(case: Case, varied: Values, rows: Matrix, term: Term, summary: Summary) -> np.ndarray:
     """Half the band's width. There is none where it would rest on an error that is not trusted."""
     untrusted = np.isin(case.model.encoding.names[term.span], list(summary.untrusted))
-    cells = case.variables.rows(varied).to_array()[:, term.span]
+    cells = rows.to_array()[:, term.span]
     errors = summary.stderr_of(case.variables.averaged(varied))
     errors[cells[:, untrusted].any(axis=1)] = np.nan
     return NormalDist().inv_cdf(1 - summary.alpha / 2) * errors
 
 
-def _axis(case: Case, variable: Variable, points: int, most: int) -> Axis:
+def _axis(case: Case, variable: Variable, most: int) -> Axis:
     encoding, seen = case.model.encoding, case.variables.values[variable]
     name = unshielded(variable.name)
     if variable.is_category:
@@ -114,4 +114,4 @@ def _axis(case: Case, variable: Variable, points: int, most: int) -> Axis:
         at = np.sort(np.argsort(-counts, kind="stable")[:most])
         return Axis(name, at, seen, labels=[levels[j] for j in at], count=len(levels))
     is_date = encoding.meanings[variable.name].kind == "date"
-    return Axis(name, case.variables.spanning(variable, points), seen, is_date)
+    return Axis(name, case.variables.spanning(variable, _POINTS), seen, is_date)

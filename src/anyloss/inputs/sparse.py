@@ -26,6 +26,5 @@ def matrix_of(encoding: Encoding, X: Any, names: Sequence[str]) -> Any:
             "categories, smooths and filled gaps, pass a data frame or an array."
         )
     cells = Compressed.of(X).cells
-    needed = {name for factor in encoding.offsets for name in factor.inputs}
-    columns = {name: cells[:, [places[name]]].toarray()[:, 0] for name in needed}
+    columns = {name: cells[:, [places[name]]].toarray()[:, 0] for name in encoding.offset_inputs}
     return encoding.with_offset(cells[:, [places[name] for name in encoding.names]], columns)

@@ -79,6 +79,14 @@ def curvatures(applied: Applied, block: Block, signed: bool = False) -> np.ndarr
     return block.weighted(each if signed or least >= 0 else np.maximum(each, 0))
 
 
+def mean_curvature(curve: Curve, r: np.ndarray, reach: np.ndarray | float) -> np.ndarray:
+    """Across a window that reaches this far to each side of r. It counts any kink within that."""
+    mean = (curve.value_and_slope(r + reach)[1] - curve.value_and_slope(r - reach)[1]) / (2 * reach)
+    if (is_defined := np.isfinite(mean)).all():
+        return mean
+    return np.where(is_defined, mean, curve.curvature(r))  # the window passes where the loss ends
+
+
 def changes(loss: RowLoss, block: Block, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """How much each row's loss rises from one model to another. A wild row's would be lost in its
     own rounding, so there it comes from the slopes."""

@@ -37,9 +37,8 @@ class Extent(NamedTuple):
 def from_pieces(pieces: Spill[Any] | Sequence[Piece], names: Sequence[str]) -> Rows:
     extents = [Extent.of(piece) for piece in pieces]
     if (span := sum(extent.span for extent in extents)) * len(names) <= SHORT_CELLS:
-        pieces = [
-            (X.in_table_of(span), y, w, data) for X, y, w, data in pieces
-        ]  # once, not each pass
+        # A short table's splines are written out once here, and not in every pass.
+        pieces = [(X.in_table_of(span), y, w, data) for X, y, w, data in pieces]
         extents = [Extent.of(piece) for piece in pieces]
     starts = starts_of(extents)
     storage = Local(lambda index: block_of(pieces[index], starts[index]), len(extents))

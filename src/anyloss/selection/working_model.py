@@ -15,7 +15,7 @@ from anyloss.problem.links import LINKS
 from anyloss.problem.losses import Loss
 from anyloss.problem.medians import robust_scale_of
 from anyloss.problem.objective import Hessian
-from anyloss.problem.passes import Applied, Curve, RowLoss, undefined
+from anyloss.problem.passes import Applied, Curve, RowLoss, mean_curvature, undefined
 from anyloss.problem.penalty import Penalty
 from anyloss.problem.row_objective import RowObjective
 from anyloss.rows import Block, Gram
@@ -160,13 +160,7 @@ def _miss(loss: Loss, theta: np.ndarray, block: Block) -> np.ndarray:
 
 
 def _curvature(curve: Curve, r: np.ndarray, width: float) -> np.ndarray:
-    if not width:
-        return curve.curvature(r)
-    mean = (curve.value_and_slope(r + width)[1] - curve.value_and_slope(r - width)[1]) / (2 * width)
-    # The window may reach past where the loss is defined.
-    return (
-        mean if np.isfinite(mean.sum()) else np.where(np.isfinite(mean), mean, curve.curvature(r))
-    )
+    return mean_curvature(curve, r, width) if width else curve.curvature(r)
 
 
 def _expected(

@@ -109,7 +109,7 @@ class _Account:
             blank |= unseen
             undefined |= code < 0
         if not self._encoding.filling:
-            lost = [missing(columns[name]) for f in self._encoding.offsets for name in f.inputs]
+            lost = [missing(columns[name]) for name in self._encoding.offset_inputs]
             self._is_fillable |= bool((blank & ~np.any(lost, axis=0)).any())
         self._causes["a feature that has no finite value"] += int((undefined & ~blank).sum())
         blank |= undefined

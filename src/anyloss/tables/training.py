@@ -126,7 +126,7 @@ class _Reader:
         self, scan: Scan, choice: Choice, meanings: dict[str, Meaning], draft: Encoding
     ) -> None:
         self._meanings = meanings
-        self._never_filled = choice.never_filled.union(*(each.inputs for each in draft.offsets))
+        self._never_filled = choice.never_filled | draft.offset_inputs
         self._required = self._never_filled | draft.required
         self._advice = partial(choice.advice, scan)
         self._levels = {}

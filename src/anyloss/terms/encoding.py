@@ -134,16 +134,24 @@ class Encoding:
         return [label for label in self.categories if self.filling and label in self.unpooled]
 
     @cached_property
-    def filled(self) -> list[str]:
-        """The source columns that are used as numbers, if their gaps are filled."""
+    def number_inputs(self) -> list[str]:
+        """The source columns that terms use as numbers."""
         used = {name for f in self.factors if not f.is_category for name in f.inputs}
-        return [name for name in self.inputs if self.filling and name in used]
+        return [name for name in self.inputs if name in used]
+
+    @cached_property
+    def offset_inputs(self) -> set[str]:
+        return {name for factor in self.offsets for name in factor.inputs}
+
+    @property
+    def filled(self) -> list[str]:
+        """The source columns whose gaps take a median."""
+        return self.number_inputs if self.filling else []
 
     @cached_property
     def required(self) -> set[str]:
         """The source columns without which a row has no prediction."""
-        offsets = {name for factor in self.offsets for name in factor.inputs}
-        return offsets if self.filling else set(self.inputs)
+        return self.offset_inputs if self.filling else set(self.inputs)
 
     @cached_property
     def shrunk(self) -> tuple[Shrunk, ...]:
@@ -219,8 +227,9 @@ class Encoding:
 
     def with_sources(self, X: Any, columns: Mapping[str, Column], codes: Codes) -> WithSources:
         """X, together with what a picture needs to vary its rows."""
-        names = {name for f in self.factors if not f.is_category for name in f.inputs}
-        numbers = {source_key(name): np.asarray(columns[name], float) for name in sorted(names)}
+        numbers = {
+            source_key(name): np.asarray(columns[name], float) for name in self.number_inputs
+        }
         return WithSources(X, numbers | {level_key(label): codes[label] for label in codes})
 
     def matrix(self, columns: Mapping[str, Column], codes: Codes, n: int) -> Matrix:

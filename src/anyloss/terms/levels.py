@@ -50,7 +50,6 @@ class Seen(NamedTuple):
 
     def levels(self, fold: bool) -> tuple[str, ...]:
         """With `fold`, a level's commonest spelling stands for all."""
-        check_size(len(self.counts), "A category")
         known = merged_spellings(self.counts) if fold else self.counts
         texts = in_order(text for text in known if text != MISSING)
         if ranks := {text: rank for rank, text in enumerate(self.order)}:

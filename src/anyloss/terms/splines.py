@@ -112,7 +112,7 @@ class Spline:
         )
         pieces, t = np.empty(len(x), np.int32), np.empty(len(x))
         for start in range(0, len(x), _RUN):
-            # Counting the knots below takes no branches, and so a quarter of a search's time.
+            # Counting the knots below takes no branches, which makes it quicker than a search.
             run = slice(start, start + _RUN)
             pieces[run] = at = np.add.reduce(x[run] >= edges[:, None], 0, np.uint8)
             np.divide(x[run] - origins.take(at), units.take(at), out=t[run])
